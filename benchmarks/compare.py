@@ -22,7 +22,7 @@ import onnx
 from engines import ENGINES, EngineError, Settings, Worker
 
 from clmlc import Error
-from clmlc.runtime.devices import describe, select_device
+from clmlc.runtime.devices.selection import describe, select_device
 from clmlc.tools import options
 from clmlc.tools.checking.reference import OnnxRuntime, import_onnxruntime
 from clmlc.tools.console import exit_status, progress

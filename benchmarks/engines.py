@@ -68,7 +68,7 @@ def open_openvino(path, settings):
 def open_tinygrad(path, settings):
     import pyopencl
 
-    from clmlc.runtime.devices import select_device
+    from clmlc.runtime.devices.selection import select_device
 
     device = select_device(settings.device)
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from compare import DEFAULT_BATCH, make_feeds
 
 import clmlc
-from clmlc.runtime.devices import describe, select_device
+from clmlc.runtime.devices.selection import describe, select_device
 from clmlc.tools import options
 from clmlc.tools.checking.reference import OnnxRuntime
 from clmlc.tools.console import exit_status

@@ -22,7 +22,7 @@ from clmlc.dialects.compute import KernelAttr, KernelOp
 from clmlc.dialects.compute.body import Body
 from clmlc.dialects.compute.schedule import Schedule, Split
 from clmlc.lowering.onnx.importer import import_model
-from clmlc.runtime.engine import Engine
+from clmlc.runtime.execution.engine import Engine
 from clmlc.target import NAMED_TARGETS
 from clmlc.tools.tables import format_table
 

@@ -12,9 +12,9 @@ import time
 from pathlib import Path
 
 import clmlc
-from clmlc.runtime.command_buffer import CommandBuffers
-from clmlc.runtime.devices import describe
-from clmlc.runtime.replay import Replay
+from clmlc.runtime.devices.selection import describe
+from clmlc.runtime.execution.command_buffer import CommandBuffers
+from clmlc.runtime.execution.replay import Replay
 from clmlc.tools import options
 from clmlc.tools.console import exit_status
 from clmlc.tools.feeds import random_feeds

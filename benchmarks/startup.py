@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 
 import clmlc
-from clmlc.runtime.devices import describe
+from clmlc.runtime.devices.selection import describe
 from clmlc.tools import options
 from clmlc.tools.console import exit_status
 from clmlc.tools.feeds import random_feeds

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from clmlc.runtime.plan import Call, Plan, Region
-    from clmlc.runtime.profile import Row
+    from clmlc.runtime.profiling.profile import Row
 
 
 class Runnable(Protocol):

@@ -4,25 +4,24 @@ import math
 
 import numpy as np
 
+from clmlc._common.rounding import aligned, ceil_div
 from clmlc.runtime.dtypes import Array, bytes_of, dtype_named
-from clmlc.runtime.plan import Tensor, aligned
-
-TEXEL_LANES = 4
+from clmlc.runtime.plan import StoredTensor
 
 
-def stored_shape(tensor: Tensor) -> tuple[int, ...]:
+def stored_shape(tensor: StoredTensor) -> tuple[int, ...]:
     if tensor.block is None:
         return tensor.shape
     shape = list(tensor.shape)
-    shape[tensor.block.axis] = -(-shape[tensor.block.axis] // tensor.block.size)
+    shape[tensor.block.axis] = ceil_div(shape[tensor.block.axis], tensor.block.size)
     return (*shape, tensor.block.size)
 
 
-def stored_bytes(tensor: Tensor) -> int:
+def stored_bytes(tensor: StoredTensor) -> int:
     return math.prod(stored_shape(tensor)) * dtype_named(tensor.dtype).itemsize
 
 
-def row_major(tensor: Tensor, stored: Array) -> Array:
+def row_major(tensor: StoredTensor, stored: Array) -> Array:
     """The logical value of `tensor`, given its bytes. A view of them, unless it is blocked."""
     array = bytes_of(stored)[: stored_bytes(tensor)].view(dtype_named(tensor.dtype))
     array = array.reshape(stored_shape(tensor))
@@ -35,7 +34,7 @@ def row_major(tensor: Tensor, stored: Array) -> Array:
     return merged.take(np.arange(tensor.shape[axis]), axis)
 
 
-def as_stored(tensor: Tensor, value: Array) -> Array:
+def as_stored(tensor: StoredTensor, value: Array) -> Array:
     """The bytes of `tensor`, given its logical value."""
     array = np.asarray(value, dtype_named(tensor.dtype)).reshape(tensor.shape)
     if tensor.block is not None:

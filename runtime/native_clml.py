@@ -15,12 +15,19 @@ import pyopencl as cl
 
 from clmlc.errors import Error
 from clmlc.runtime.dtypes import bytes_of
-from clmlc.runtime.native_interface import Api, Constant, Note, Request, TimedRow, load_api
+from clmlc.runtime.execution.native_interface import (
+    Api,
+    Constant,
+    Note,
+    Request,
+    TimedRow,
+    load_api,
+)
 from clmlc.runtime.plan import Plan, Region
-from clmlc.runtime.profile import Row
+from clmlc.runtime.profiling.profile import Row
 
 if TYPE_CHECKING:
-    from clmlc.runtime.engine import Engine
+    from clmlc.runtime.execution.engine import Engine
 
 BACKEND = "clml"
 

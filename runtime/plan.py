@@ -6,27 +6,8 @@ from typing import Any, Literal
 
 from numpy.typing import NDArray
 
+from clmlc._common.storage import Block
 from clmlc.target import Target
-
-ARENA_ALIGNMENT = 512
-"""Every arena offset is a multiple of this, which suits sub-buffers on all known drivers."""
-
-
-def aligned(size: int, alignment: int = ARENA_ALIGNMENT) -> int:
-    """`size` rounded up to a multiple of `alignment`."""
-    return -(-size // alignment) * alignment
-
-
-@dataclass(frozen=True)
-class Block:
-    """A blocked layout: `axis` is cut into blocks of `size`, and a block is stored innermost.
-
-    [N, C, H, W] with Block(1, 4) is stored as [N, ceil(C / 4), H, W, 4]. The lanes that pad the
-    last block hold zero in constants, and anything at all in other tensors.
-    """
-
-    axis: int
-    size: int
 
 
 @dataclass(frozen=True)
@@ -42,7 +23,7 @@ class Texture:
 
 
 @dataclass(frozen=True)
-class Tensor:
+class StoredTensor:
     """A value that steps read or write."""
 
     shape: tuple[int, ...]
@@ -136,7 +117,7 @@ class Plan:
 
     target: Target
     precision: str
-    tensors: tuple[Tensor, ...]
+    tensors: tuple[StoredTensor, ...]
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     programs: tuple[str, ...]

@@ -22,9 +22,8 @@ from onnx.backend.test.case.test_case import TestCase
 from onnx.backend.test.loader import load_model_tests
 
 from clmlc import backend
-from clmlc.errors import Error
+from clmlc.errors import Error, HostFallbackWarning
 from clmlc.lowering.onnx.host.operators.table import draws_random_numbers
-from clmlc.lowering.onnx.host.report import HostFallbackWarning
 from clmlc.tools import options
 from clmlc.tools.console import exit_status, progress
 from clmlc.tools.difference import difference, is_float

@@ -9,8 +9,8 @@ from functools import partial
 from io import TextIOWrapper
 from pathlib import Path
 
+from clmlc._common.files import atomic_write
 from clmlc.errors import Error
-from clmlc.runtime.files import atomic_write
 
 _KILLED_BY_SIGNAL = 128
 _SIGPIPE = 13

@@ -11,13 +11,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from clmlc._compiling.sources import Model, load_compiled
+from clmlc._ir.text import new_context
 from clmlc.compiler import compile
 from clmlc.dialects import device
 from clmlc.dialects.device.regions import text_attribute
 from clmlc.dialects.graph.base import spec_of
 from clmlc.dialects.provenance import model_nodes, nodes_of
 from clmlc.errors import Error
-from clmlc.passes.clml.backend import ClmlBackend
 from clmlc.passes.device.annotations import (
     CONVERSION,
     FIXED,
@@ -27,13 +28,12 @@ from clmlc.passes.device.annotations import (
     functions,
     placeable_ops,
 )
+from clmlc.passes.device.clml.backend import ClmlBackend
 from clmlc.passes.device.outline_regions import OutlineRegions
 from clmlc.passes.device.pipeline import device_passes, portable_passes
 from clmlc.passes.device.work import flops
 from clmlc.runtime.plan import Plan
-from clmlc.sources import Model, load_compiled
 from clmlc.target import Target
-from clmlc.text import new_context
 
 FOLDED = "folded"
 

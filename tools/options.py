@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from clmlc._compiling.options import PRECISIONS
 from clmlc.errors import Error
-from clmlc.options import PRECISIONS
 from clmlc.target import NAMED_TARGETS
 
 Shape = tuple[int, ...]

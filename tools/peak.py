@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyopencl as cl
 
-from clmlc.runtime.cache import DiskCache
-from clmlc.runtime.kernels import BoundLaunch, KernelFunctions
-from clmlc.runtime.programs import Programs
-from clmlc.runtime.targets import is_cpu, target_for
+from clmlc._common.cache import DiskCache
+from clmlc.runtime.devices.targets import is_cpu, target_for
+from clmlc.runtime.programs.building import Programs
+from clmlc.runtime.programs.kernels import BoundLaunch, KernelFunctions
 
 # Twelve independent chains cover the latency of two multiply-add units, and fit 16 registers.
 _CHAINS = 12

@@ -265,10 +265,6 @@ def _join_digits(total: Index, remainder: Derived, scale: int) -> Index | None:
     return None
 
 
-def ceil_div(numerator: int, denominator: int) -> int:
-    return -(-numerator // denominator)
-
-
 def flatten(index: Sequence[Index], shape: Sequence[int]) -> Index:
     """The row-major position of `index`."""
     parts: list[tuple[Index, int]] = []

@@ -7,11 +7,12 @@ from math import prod
 
 from xdsl.ir import Attribute
 
+from clmlc._common.rounding import aligned
+from clmlc._common.storage import Block
 from clmlc.dialects.compute.index import Index, flatten
 from clmlc.dialects.device import block_of, is_texture, texture_split
 from clmlc.dialects.dtypes import DType
 from clmlc.dialects.tensors import dtype_of, shape_of
-from clmlc.runtime.plan import Block
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Layout:
         if self.block is None:
             return self.shape
         axis, size = self.block.axis, self.block.size
-        return (*self.shape[:axis], -(-self.shape[axis] // size) * size, *self.shape[axis + 1 :])
+        return (*self.shape[:axis], aligned(self.shape[axis], size), *self.shape[axis + 1 :])
 
     @property
     def size(self) -> int:

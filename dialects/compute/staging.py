@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from math import prod
 
+from clmlc._common.rounding import aligned
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Expr, Reduce
 from clmlc.dialects.compute.index import Axis
@@ -35,7 +36,7 @@ class Panel:
 
     def size(self, steps: int) -> int:
         """In elements, rounded up so that any vector after it is aligned."""
-        return -(-steps * self.rows_per_step * self.pitch * self.lanes // 16) * 16
+        return aligned(steps * self.rows_per_step * self.pitch * self.lanes, 16)
 
 
 def steps_of(node: Reduce, schedule: Schedule) -> dict[Axis, int]:

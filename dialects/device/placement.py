@@ -12,8 +12,9 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
+from clmlc._common.rounding import ceil_div
+from clmlc._common.storage import TEXEL_LANES, Block
 from clmlc.dialects.tensors import shape_of
-from clmlc.runtime.plan import Block
 
 BUFFER = "global"
 TEXTURE = "global.texture"
@@ -21,7 +22,6 @@ TEXTURE_NHWC = "global.texture-nhwc"
 TEXTURE_WEIGHT = "global.texture-weight"
 SCOPES = (BUFFER, TEXTURE, TEXTURE_NHWC, TEXTURE_WEIGHT)
 
-TEXEL_LANES = 4
 DEFAULT_DEVICE = "opencl"
 
 
@@ -145,7 +145,7 @@ def stored_shape(value: SSAValue | Attribute) -> tuple[int, ...]:
     shape, block = shape_of(value), block_of(value)
     if block is None:
         return shape
-    blocks = -(-shape[block.axis] // block.size)
+    blocks = ceil_div(shape[block.axis], block.size)
     return (*shape[: block.axis], blocks, *shape[block.axis + 1 :], block.size)
 
 

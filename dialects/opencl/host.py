@@ -31,6 +31,7 @@ from xdsl.traits import MemoryAllocEffect, NoTerminator, Pure, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.hints import isa
 
+from clmlc._common.storage import ARENA_ALIGNMENT
 from clmlc.dialects.device import block_of, is_texture
 from clmlc.dialects.graph.constant import Content, DataAttr
 from clmlc.dialects.opencl.base import parse_value, parse_values, require
@@ -38,7 +39,6 @@ from clmlc.dialects.opencl.kernel import KernelOp, parse_sizes
 from clmlc.dialects.opencl.types import argument_type
 from clmlc.dialects.provenance import parse_attributes, print_attributes
 from clmlc.dialects.tensors import dtype_of, is_element_type, shape_of, tensor_type
-from clmlc.runtime.plan import ARENA_ALIGNMENT
 
 _PLACES = ("offset", "pitch", "image")
 

@@ -18,6 +18,7 @@ from xdsl.printer import Printer
 from xdsl.traits import MemoryAllocEffect, MemoryReadEffect, MemoryWriteEffect, Pure
 from xdsl.utils.exceptions import VerifyException
 
+from clmlc._common.storage import TEXEL_LANES
 from clmlc.dialects.opencl.base import (
     BodyOp,
     parse_value,
@@ -25,14 +26,7 @@ from clmlc.dialects.opencl.base import (
     require_values,
     resolve_defined,
 )
-from clmlc.dialects.opencl.types import (
-    FLOAT32,
-    TEXEL_LANES,
-    BufferType,
-    ImageType,
-    buffer_type_of,
-    value_type,
-)
+from clmlc.dialects.opencl.types import FLOAT32, BufferType, ImageType, buffer_type_of, value_type
 from clmlc.dialects.tensors import arithmetic_dtype, dtype_of
 
 TEXEL = value_type(FLOAT32, TEXEL_LANES)

@@ -16,7 +16,6 @@ from clmlc.dialects.device import is_texture
 from clmlc.dialects.tensors import DType, arithmetic_dtype, dtype_of, element_type, is_element_type
 
 LANE_COUNTS = (1, 2, 4, 8, 16)
-TEXEL_LANES = 4
 
 BOOL: DType = np.dtype(np.bool_)
 INT32: DType = np.dtype(np.int32)

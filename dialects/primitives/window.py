@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects.dtypes import extremes
 from clmlc.dialects.functions import Array
 from clmlc.dialects.primitives.base import (
@@ -185,7 +186,7 @@ class Pool(Sliding):
             "the result must have the input's rank, batch and channels",
         )
         for axis, (free, stride) in enumerate(zip(room, self.strides, strict=True), 2):
-            fewest, most = free // stride + 1, -(-free // stride) + 1
+            fewest, most = free // stride + 1, ceil_div(free, stride) + 1
             require(most >= 0, "the window is larger than the padded input")
             require(
                 fewest <= self.shape[axis] <= most,
@@ -212,7 +213,7 @@ class Pool(Sliding):
             total[..., target] = combine(total[..., target], x[..., source])
             if self.count_pads:
                 reach = padded - tap * self.dilations[axis]
-                target = slice(max(0, -(-reach // self.strides[axis])))
+                target = slice(max(0, ceil_div(reach, self.strides[axis])))
             counts[target] += 1
         return total if is_max else total / counts
 

@@ -17,7 +17,7 @@ _PROGRAM_BYTES = 64 << 10
 
 
 @dataclass
-class Program:
+class ProgramSource:
     """Kernels as text, with what they need before them."""
 
     target: Target
@@ -40,13 +40,13 @@ class Program:
         return "\n".join([self.preamble.text(), *helpers, *self.kernels.values()])
 
 
-def programs_of(module: ModuleOp, kernels: Iterable[opencl.KernelOp]) -> list[Program]:
+def programs_of(module: ModuleOp, kernels: Iterable[opencl.KernelOp]) -> list[ProgramSource]:
     """`kernels`, in order, in as many programs as suit the target."""
     target, functions = target_of(module), functions_of(module)
-    programs: list[Program] = []
+    programs: list[ProgramSource] = []
     for kernel in kernels:
         if not programs or programs[-1].is_full:
-            programs.append(Program(target, functions))
+            programs.append(ProgramSource(target, functions))
         programs[-1].add(kernel)
     return programs
 
@@ -57,7 +57,7 @@ def functions_of(module: ModuleOp) -> dict[str, func.FuncOp]:
 
 def print_module(module: ModuleOp) -> str:
     """Every kernel of `module`, as one program."""
-    program = Program(target_of(module), functions_of(module))
+    program = ProgramSource(target_of(module), functions_of(module))
     for op in module.ops:
         if isinstance(op, opencl.KernelOp):
             program.add(op)

@@ -6,15 +6,17 @@ import numpy as np
 from xdsl.dialects import func
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from clmlc._common.rounding import aligned
+from clmlc._common.storage import ARENA_ALIGNMENT, TEXEL_LANES, Block
 from clmlc.dialects import graph, opencl
-from clmlc.dialects.device import TEXEL_LANES, block_of, is_texture, scope_of, texture_size
+from clmlc.dialects.device import block_of, is_texture, scope_of, texture_size
 from clmlc.dialects.functions import Array
 from clmlc.dialects.opencl.host import is_tensor
 from clmlc.dialects.opencl.program import stored_bytes
 from clmlc.dialects.provenance import value_name_of
 from clmlc.dialects.tensors import dtype_of, shape_of
 from clmlc.errors import Error
-from clmlc.runtime.plan import ARENA_ALIGNMENT, Block, Image, Tensor, Texture, aligned
+from clmlc.runtime.plan import Image, StoredTensor, Texture
 
 
 def to_blocks(array: Array, block: Block) -> Array:
@@ -31,7 +33,7 @@ class TensorTable:
     """Numbers values in the order in which they are asked for."""
 
     def __init__(self) -> None:
-        self.tensors: list[Tensor] = []
+        self.tensors: list[StoredTensor] = []
         self.constants: dict[str, Array] = {}
         self._numbers: dict[SSAValue, int] = {}
 
@@ -76,7 +78,7 @@ class TensorTable:
         unused = Image(1, 1, "float32")
         return tuple(pool.get(index, unused) for index in range(max(pool, default=-1) + 1))
 
-    def _add(self, tensor: Tensor) -> int:
+    def _add(self, tensor: StoredTensor) -> int:
         self.tensors.append(tensor)
         return len(self.tensors) - 1
 
@@ -88,12 +90,12 @@ class TensorTable:
             return number
         return self._add(replace(source, shape=shape_of(op.result), name=value_name_of(op)))
 
-    def _describe(self, value: SSAValue) -> Tensor:
+    def _describe(self, value: SSAValue) -> StoredTensor:
         owner = value.owner
         name = value_name_of(owner) if isinstance(owner, Operation) else ""
         if not is_tensor(value):
-            return Tensor((), "object", "host", name=name)
-        tensor = Tensor(
+            return StoredTensor((), "object", "host", name=name)
+        tensor = StoredTensor(
             shape_of(value),
             dtype_of(value).name,
             "input",
@@ -111,7 +113,7 @@ class TensorTable:
             raise Error("a tensor must be a row-major argument, a constant or an allocation")
         return tensor
 
-    def _store(self, op: graph.ConstantOp, tensor: Tensor) -> str:
+    def _store(self, op: graph.ConstantOp, tensor: StoredTensor) -> str:
         if tensor.block is None:
             array, key = op.array, op.digest
         else:
@@ -123,7 +125,7 @@ class TensorTable:
         return key
 
 
-def _placed(op: opencl.AllocateOp, tensor: Tensor) -> Tensor:
+def _placed(op: opencl.AllocateOp, tensor: StoredTensor) -> StoredTensor:
     offset = 0 if op.offset is None else op.offset.data
     if tensor.texture is not None and op.image is not None:
         pitch = 0 if op.pitch is None else op.pitch.data

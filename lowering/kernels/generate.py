@@ -9,6 +9,7 @@ from typing import cast
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute
 
+from clmlc._common.rounding import aligned, ceil_div
 from clmlc.dialects import compute, opencl
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Apply, Expr, walk
@@ -19,7 +20,7 @@ from clmlc.dialects.tensors import tensor_type
 from clmlc.lowering.kernels.builder import KernelBuilder
 from clmlc.lowering.kernels.indices import Indices, Values
 from clmlc.lowering.kernels.local_memory import LocalMemory
-from clmlc.lowering.kernels.memory import Memory
+from clmlc.lowering.kernels.memory import KernelMemory
 from clmlc.lowering.kernels.stage import StageEmitter
 from clmlc.target import Target
 
@@ -49,10 +50,10 @@ def generate(op: compute.KernelOp, name: str, target: Target) -> GeneratedKernel
     kernel, body = op.kernel, op.kernel.body
     items = max((stage.schedule.items for stage in body.stages), default=1)
     points = prod(axis.extent for axis in body.grid)
-    turns = -(-points // target.compute_units) if target.kind == "cpu" else 1
-    groups = -(-points // turns) if body.is_grouped else body.stages[0].schedule.groups
+    turns = ceil_div(points, target.compute_units) if target.kind == "cpu" else 1
+    groups = ceil_div(points, turns) if body.is_grouped else body.stages[0].schedule.groups
     scratch = [Layout.of(type_) for type_ in kernel.scratch]
-    slabs = [-(-layout.size // _SLAB_ALIGNMENT) * _SLAB_ALIGNMENT for layout in scratch]
+    slabs = [aligned(layout.size, _SLAB_ALIGNMENT) for layout in scratch]
     workspaces: list[TensorType[Attribute]] = []
     if target.kind == "cpu":
         workspaces = [
@@ -73,7 +74,7 @@ def generate(op: compute.KernelOp, name: str, target: Target) -> GeneratedKernel
         else:
             handles.append(builder.local_array(layout.dtype, layout.size))
     memories = {
-        tensor: Memory(indices, handle, layout)
+        tensor: KernelMemory(indices, handle, layout)
         for (tensor, layout), handle in zip(kernel.layouts.items(), handles, strict=True)
     }
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from xdsl.ir import SSAValue
 
+from clmlc._common.storage import TEXEL_LANES
 from clmlc.dialects.compute.index import Index, open_conditions, within
 from clmlc.dialects.compute.layout import Layout
-from clmlc.dialects.device.placement import TEXEL_LANES
 from clmlc.dialects.dtypes import arithmetic_dtype
 from clmlc.dialects.opencl.types import lanes_of
 from clmlc.errors import Error
@@ -20,7 +20,7 @@ from clmlc.lowering.kernels.indices import Indices, Values, at_lane, lane_axis
 
 
 @dataclass(frozen=True, eq=False)
-class Memory:
+class KernelMemory:
     """A tensor as a kernel sees it."""
 
     indices: Indices

@@ -6,6 +6,7 @@ fetches its share of the next panel, so memory is busy throughout instead of in 
 
 from math import prod
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.formula import Reduce, loads
 from clmlc.dialects.compute.index import Index, flatten
 from clmlc.dialects.compute.schedule import Schedule
@@ -35,7 +36,7 @@ def prefetch_next_panel(
         counts = [count for _, count in turns]
         turn = flatten([index for index, _ in turns], counts)
         steps = prod(axis.extent for axis in node.over)
-        share = -(-span // prod(counts))
+        share = ceil_div(span, prod(counts))
         ahead = next_panel + (turn * steps + (here - panel) // span) * share
         for offset in range(0, share, CACHE_LINE_BYTES // memory.layout.dtype.itemsize):
             evaluator.builder.prefetch(memory.handle, *evaluator.indices.address(ahead + offset))

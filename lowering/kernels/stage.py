@@ -4,14 +4,15 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 
+from clmlc._common.rounding import ceil_div
+from clmlc._common.storage import TEXEL_LANES
 from clmlc.dialects.compute.body import Stage, Store
 from clmlc.dialects.compute.index import Axis, Index, open_conditions, unflatten
 from clmlc.dialects.compute.layout import Layout
 from clmlc.dialects.compute.schedule import Split
-from clmlc.dialects.device.placement import TEXEL_LANES
 from clmlc.lowering.kernels.indices import LANE, Indices, Values
 from clmlc.lowering.kernels.local_memory import LocalMemory
-from clmlc.lowering.kernels.memory import Memory
+from clmlc.lowering.kernels.memory import KernelMemory
 from clmlc.lowering.kernels.reduction import emit_reduction
 from clmlc.lowering.kernels.tile import Tile
 from clmlc.lowering.kernels.values import Evaluator, Point
@@ -35,7 +36,7 @@ class StageEmitter:
     def __init__(
         self,
         indices: Indices,
-        memories: Mapping[Hashable, Memory],
+        memories: Mapping[Hashable, KernelMemory],
         local_memory: LocalMemory,
         stage: Stage,
         grid: Point,
@@ -75,8 +76,8 @@ class StageEmitter:
         depth = len(outer)
         split, group, item = self._splits[depth], self._groups[depth], self._items[depth]
         axis = next(axis for axis in self._stage.axes if axis.name == split.axis)
-        tiles = -(-axis.extent // self._schedule.span(axis.name))
-        turns = -(-tiles // (split.groups * split.items))
+        tiles = ceil_div(axis.extent, self._schedule.span(axis.name))
+        turns = ceil_div(tiles, split.groups * split.items)
         # A lone work-item can stop early. In a work-group all go on, as there may be barriers.
         stops_early = self._item.high == 0 and split.groups * turns > tiles
 

@@ -11,6 +11,7 @@ from math import prod
 
 from xdsl.ir import SSAValue
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.formula import Reduce, loads
 from clmlc.dialects.compute.index import Axis, Index, flatten, open_conditions, unflatten
 from clmlc.dialects.compute.schedule import Schedule
@@ -37,7 +38,7 @@ class StagedReduction:
         self._node, self._schedule, self._tile, self._points = node, schedule, tile, points
         self._digits = steps_of(node, schedule)
         self._steps = prod(self._digits.values())
-        self._chunks = -(-self._steps // schedule.staged)
+        self._chunks = ceil_div(self._steps, schedule.staged)
         staged = panels(node, schedule)
         *starts, size = accumulate((panel.size(schedule.staged) for panel in staged), initial=0)
         self._starts = dict(zip(staged, starts, strict=True))

@@ -22,7 +22,7 @@ from clmlc.dialects.compute.index import Axis, Index, open_conditions
 from clmlc.dialects.opencl.types import lanes_of
 from clmlc.dialects.tensors import dtype_of
 from clmlc.lowering.kernels.indices import Indices, Values, at_lane, lane_axis
-from clmlc.lowering.kernels.memory import Memory
+from clmlc.lowering.kernels.memory import KernelMemory
 
 Point = Mapping[Axis, Index]
 """Each axis of a formula in terms of loop counters and the lane."""
@@ -42,7 +42,9 @@ def conditions_at(conditions: Iterable[Index], point: Point) -> tuple[Index, ...
 class Evaluator:
     """A value that is the same in all lanes stays a scalar until an operation needs a vector."""
 
-    def __init__(self, indices: Indices, memories: Mapping[Hashable, Memory], widen: bool) -> None:
+    def __init__(
+        self, indices: Indices, memories: Mapping[Hashable, KernelMemory], widen: bool
+    ) -> None:
         self.indices = indices
         self.builder = indices.builder
         self.memories = memories

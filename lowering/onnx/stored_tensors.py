@@ -5,6 +5,7 @@ import math
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects.primitives.base import MAX_RANK, MAX_TENSOR_BYTES
 from clmlc.errors import Error
 
@@ -25,7 +26,7 @@ def raw_size(tensor: TensorProto) -> int:
     """The bytes that `tensor` declares. Refuses an invalid or oversized header."""
     if len(tensor.dims) > MAX_RANK or any(size < 0 for size in tensor.dims):
         raise Error(f"tensor {tensor.name!r} has the invalid shape {list(tensor.dims)[:40]}")
-    size = -(-math.prod(tensor.dims) * _bits(tensor) // 8)
+    size = ceil_div(math.prod(tensor.dims) * _bits(tensor), 8)
     if size > MAX_TENSOR_BYTES:
         raise Error(
             f"tensor {tensor.name!r} of shape {list(tensor.dims)} takes {size:,} bytes, "

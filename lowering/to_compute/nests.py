@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute import formula
 from clmlc.dialects.compute.body import Body, Stage, Store
 from clmlc.dialects.compute.formula import Expr
@@ -129,6 +130,8 @@ class Nests:
             value = formula.where(within(index, shape), value, formula.identity(kind, value.dtype))
             return formula.reduce(kind, reversed(over.values()), value)
 
-        counts = [-(-size // over[d].extent) if d in over else size for d, size in enumerate(shape)]
+        counts = [
+            ceil_div(size, over[d].extent) if d in over else size for d, size in enumerate(shape)
+        ]
         dtype = arithmetic_dtype(np.dtype(term(point(axes_for(shape))).dtype))
         return self.temporary(counts, dtype, part)

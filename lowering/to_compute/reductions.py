@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects import primitives
 from clmlc.dialects.compute import formula
 from clmlc.dialects.compute.formula import Expr, apply, const
@@ -79,7 +80,7 @@ def layer_norm(nests: Nests, op: primitives.LayerNorm, result: Tensor, x: Tensor
 def matmul(nests: Nests, op: primitives.Matmul, result: Tensor, a: Tensor, b: Tensor) -> None:
     depth = a.shape[-1]
     part = Axis("p", _part_count(depth))
-    inner = Axis("k", -(-depth // part.extent))
+    inner = Axis("k", ceil_div(depth, part.extent))
 
     def element(at: Point, number: Index) -> Expr:
         *batch, row, column = at
@@ -101,7 +102,7 @@ def matmul(nests: Nests, op: primitives.Matmul, result: Tensor, a: Tensor, b: Te
 
 def _part_count(depth: int) -> int:
     """Equal parts if there are any, since they need no test for the end."""
-    least = max(-(-depth // LONG_REDUCTION), 1)
+    least = max(ceil_div(depth, LONG_REDUCTION), 1)
     return next((count for count in range(least, 2 * least) if depth % count == 0), least)
 
 

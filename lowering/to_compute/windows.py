@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects import primitives
 from clmlc.dialects.compute import formula
 from clmlc.dialects.compute.body import Store
@@ -63,7 +64,7 @@ def conv_transpose(
     batch, filter_ = axes_for(result.shape[:2])
     phases, positions = axes_for(op.strides, "p"), axes_for(counts, "q")
     taps = axes_for(
-        [-(-span // stride) for span, stride in zip(spans, op.strides, strict=True)], "k"
+        [ceil_div(span, stride) for span, stride in zip(spans, op.strides, strict=True)], "k"
     )
     channel = Axis("c", x.shape[1] // op.groups)
 

@@ -18,7 +18,7 @@ _LONGEST_WORD = 20
 
 
 @dataclass(frozen=True)
-class Runnable:
+class Launchable:
     """A kernel, and what a launch of it needs."""
 
     kernel: opencl.KernelOp
@@ -37,7 +37,7 @@ class HostBuilder:
     def __init__(self, target: Target, block: Block):
         self.target = target
         self.block = block
-        self._runnables: dict[Hashable, Runnable] = {}
+        self._runnables: dict[Hashable, Launchable] = {}
 
     @property
     def kernels(self) -> list[opencl.KernelOp]:
@@ -54,7 +54,7 @@ class HostBuilder:
         self,
         source: Operation,
         key: Hashable,
-        build: Callable[[str], Runnable],
+        build: Callable[[str], Launchable],
         reads: Sequence[SSAValue],
         writes: Sequence[SSAValue],
         label: str = "",

@@ -17,7 +17,7 @@ from clmlc.dialects.provenance import inherit, set_value_name, value_name_of
 from clmlc.errors import Error
 from clmlc.lowering.emit.program import functions_of
 from clmlc.lowering.kernels.generate import generate, kernel_key
-from clmlc.lowering.to_opencl.host_builder import HostBuilder, Runnable
+from clmlc.lowering.to_opencl.host_builder import HostBuilder, Launchable
 from clmlc.lowering.to_opencl.limits import check_tensor
 from clmlc.lowering.to_opencl.scan import lower_scan
 from clmlc.lowering.to_opencl.scatter import lower_scatter
@@ -106,9 +106,9 @@ class _ModuleLowering:
         return [self._host.allocate(op, result.type, name) for result in op.results]
 
     def _kernel(self, op: compute.KernelOp, operands: list[SSAValue]) -> list[SSAValue]:
-        def build(name: str) -> Runnable:
+        def build(name: str) -> Launchable:
             made = generate(op, name, self._host.target)
-            return Runnable(made.kernel, made.global_size, made.workspaces, made.flops)
+            return Launchable(made.kernel, made.global_size, made.workspaces, made.flops)
 
         results = self._allocate_results(op)
         self._host.launch(op, kernel_key(op), build, operands, results)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects import graph
-from clmlc.dialects.compute.index import ceil_div
 from clmlc.dialects.opencl.types import INT32
 from clmlc.dialects.tensors import arithmetic_dtype, dtype_of, shape_of, tensor_type
 from clmlc.lowering.kernels.builder import KernelBuilder

@@ -7,10 +7,10 @@ from typing import cast
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from clmlc.dialects.compute.index import ceil_div
+from clmlc._common.rounding import aligned, ceil_div
 from clmlc.dialects.tensors import shape_of
 from clmlc.lowering.kernels.builder import KernelBuilder
-from clmlc.lowering.to_opencl.host_builder import HostBuilder, Runnable
+from clmlc.lowering.to_opencl.host_builder import HostBuilder, Launchable
 from clmlc.target import Target
 
 _GPU_GROUP = 64
@@ -43,7 +43,7 @@ def launch_tasks(
         for values in (reads, writes)
     )
 
-    def build(name: str) -> Runnable:
+    def build(name: str) -> Launchable:
         is_cpu = host.target.kind == "cpu"
         group = 1 if is_cpu else min(_GPU_GROUP, host.target.max_work_group, count)
         k = KernelBuilder(name, read_types, write_types, (group,))
@@ -52,10 +52,10 @@ def launch_tasks(
             start = k.index("mul", k.global_id(0), share)
             length = k.apply("min", k.index("sub", count, start), k.as_index(share))
             k.loop(start, k.index("add", start, length), 1, (), lambda number, _: task(k, number))
-            return Runnable(k.finish(), (ceil_div(count, share),))
+            return Launchable(k.finish(), (ceil_div(count, share),))
         number = k.global_id(0)
         k.branch(k.apply("lt", number, k.as_index(count)), lambda: task(k, number))
-        return Runnable(k.finish(), (ceil_div(count, group) * group,))
+        return Launchable(k.finish(), (aligned(count, group),))
 
     host.launch(source, (label, settings, read_types, write_types), build, reads, writes, label)
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import SSAValue
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects import graph
-from clmlc.dialects.compute.index import ceil_div
 from clmlc.dialects.opencl.types import INT32
 from clmlc.dialects.tensors import DType, dtype_of, shape_of, tensor_type
 from clmlc.lowering.kernels.builder import KernelBuilder

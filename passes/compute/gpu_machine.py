@@ -6,7 +6,7 @@ stand in for those of other GPUs.
 
 from dataclasses import dataclass
 
-from clmlc.dialects.compute.index import ceil_div
+from clmlc._common.rounding import ceil_div
 from clmlc.target import Target
 
 LINE_BYTES = 128

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from clmlc._common.storage import TEXEL_LANES, Block
 from clmlc.dialects.compute.body import Body, Stage
 from clmlc.dialects.compute.formula import Expr, Load, Where, arithmetic_cost, walk
 from clmlc.dialects.compute.index import Axis, Index, open_conditions
 from clmlc.dialects.device import block_of, with_placement
-from clmlc.dialects.device.placement import TEXEL_LANES
 from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, Tensor, as_tensor
 from clmlc.passes.compute.patterns import (
     dimension_along,
@@ -16,7 +16,6 @@ from clmlc.passes.compute.patterns import (
     vector_axis,
     vector_dimension_wanted,
 )
-from clmlc.runtime.plan import Block
 from clmlc.target import Target
 
 _OFF_HINT_PENALTY = 1.5

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from xdsl.ir import Operation
 
+from clmlc._common.storage import Block
 from clmlc.dialects.compute.body import Body, Stage, Store
 from clmlc.dialects.compute.formula import Load
 from clmlc.dialects.compute.index import Axis, Index
@@ -17,7 +18,6 @@ from clmlc.passes.compute.patterns import (
     loop_loads,
     vector_axis,
 )
-from clmlc.runtime.plan import Block
 from clmlc.target import Target
 
 T = TypeVar("T")

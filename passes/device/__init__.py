@@ -1,0 +1,1 @@
+"""The device level: backends, regions, precision and memory scopes."""

@@ -17,6 +17,9 @@ from clmlc.errors import Error
 
 BACKEND = "host"
 
+FOLLOWS_DATA = "it follows a shape that depends on data"
+"""The reason of an ordinary node that could be a kernel, once a run has shown its shapes."""
+
 _VERSION = 1
 _LENGTH_BYTES = 4
 _ALIGNMENT = 16

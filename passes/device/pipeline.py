@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from xdsl.passes import ModulePass
 
-from clmlc.passes.clml.convert import ConvertGraphToClml
-from clmlc.passes.clml.gate_versions import GateVersions
-from clmlc.passes.clml.lower_to_graph import LowerClmlToGraph
-from clmlc.passes.clml.record_graphs import RecordGraphs
 from clmlc.passes.device.annotate_targets import AnnotateTargets
 from clmlc.passes.device.assign_scopes import AssignScopes
 from clmlc.passes.device.backend import Backend
+from clmlc.passes.device.clml.convert import ConvertGraphToClml
+from clmlc.passes.device.clml.gate_versions import GateVersions
+from clmlc.passes.device.clml.lower_to_graph import LowerClmlToGraph
+from clmlc.passes.device.clml.record_graphs import RecordGraphs
 from clmlc.passes.device.compile_external import CompileExternalRegions
 from clmlc.passes.device.drop_small_regions import DropSmallRegions
 from clmlc.passes.device.expand_parameters import ExpandParameters

@@ -11,8 +11,8 @@ from xdsl.utils.arg_spec import ArgSpec
 from clmlc.dialects.device import DEFAULT_DEVICE
 from clmlc.dialects.graph.host import HostOp
 from clmlc.errors import Error
-from clmlc.passes.clml.backend import ClmlBackend
 from clmlc.passes.device.backend import Backend, ExternalBackend
+from clmlc.passes.device.clml.backend import ClmlBackend
 from clmlc.passes.device.host import HostBackend
 from clmlc.target import Target
 

@@ -3,10 +3,10 @@
 import numpy as np
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from clmlc._common.storage import TEXEL_LANES, Block
 from clmlc.dialects import device, graph
-from clmlc.dialects.device import TEXEL_LANES, TEXTURE, TEXTURE_NHWC, TEXTURE_WEIGHT
+from clmlc.dialects.device import TEXTURE, TEXTURE_NHWC, TEXTURE_WEIGHT
 from clmlc.dialects.tensors import dtype_of, shape_of
-from clmlc.runtime.plan import Block
 from clmlc.target import Target
 
 _TEXEL_DTYPES = (np.dtype(np.float32), np.dtype(np.float16))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from clmlc.runtime.plan import aligned
+from clmlc._common.rounding import aligned
 
 _GOOD = 1.05
 _ACCEPTABLE = 1.25

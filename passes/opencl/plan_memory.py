@@ -8,7 +8,9 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import IntAttr, ModuleOp
 from xdsl.passes import ModulePass
 
-from clmlc.dialects.device import TEXEL_LANES, is_texture, target_of, texture_size
+from clmlc._common.rounding import aligned
+from clmlc._common.storage import ARENA_ALIGNMENT, TEXEL_LANES
+from clmlc.dialects.device import is_texture, target_of, texture_size
 from clmlc.dialects.opencl.host import AllocateOp, ViewOp, is_tensor
 from clmlc.dialects.opencl.program import (
     Lifetime,
@@ -19,7 +21,6 @@ from clmlc.dialects.opencl.program import (
 )
 from clmlc.dialects.tensors import DType, dtype_of
 from clmlc.passes.opencl.packing import Request, Spans, pack
-from clmlc.runtime.plan import ARENA_ALIGNMENT, aligned
 from clmlc.target import Target
 
 

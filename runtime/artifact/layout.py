@@ -15,7 +15,7 @@ TARGET_KINDS = ("cpu", "gpu")
 LAUNCH, CALL = 0, 1
 
 
-class Constant(NamedTuple):
+class ConstantRecord(NamedTuple):
     key: str
     dtype: str
     shape: tuple[int, ...]
@@ -23,33 +23,33 @@ class Constant(NamedTuple):
     size: int
 
 
-class Fixed(NamedTuple):
+class FixedRecord(NamedTuple):
     name: str
     constant: int
 
 
-class Variant(NamedTuple):
+class VariantRecord(NamedTuple):
     plan: int
-    fixed: tuple[Fixed, ...]
+    fixed: tuple[FixedRecord, ...]
 
 
-class Port(NamedTuple):
+class PortRecord(NamedTuple):
     name: str
     tensor: int
 
 
-class Image(NamedTuple):
+class ImageRecord(NamedTuple):
     width: int
     height: int
     dtype: str
 
 
-class Check(NamedTuple):
+class CheckRecord(NamedTuple):
     tensor: int
     message: str
 
 
-class Tensor(NamedTuple):
+class TensorRecord(NamedTuple):
     name: str
     dtype: str
     shape: tuple[int, ...]
@@ -66,7 +66,7 @@ class Tensor(NamedTuple):
     row_pitch: int
 
 
-class Step(NamedTuple):
+class StepRecord(NamedTuple):
     kind: int
     name: str
     program: int
@@ -80,7 +80,7 @@ class Step(NamedTuple):
     bodies: tuple[int, ...]
 
 
-class Region(NamedTuple):
+class RegionRecord(NamedTuple):
     name: str
     backend: str
     start: int
@@ -91,7 +91,7 @@ class Region(NamedTuple):
     graph: str
 
 
-class Plan(NamedTuple):
+class PlanRecord(NamedTuple):
     target_name: str
     target_kind: int
     vector_lanes: int
@@ -100,21 +100,21 @@ class Plan(NamedTuple):
     features: tuple[str, ...]
     arena_bytes: int
     arena_bytes_with_images: int
-    tensors: tuple[Tensor, ...]
-    inputs: tuple[Port, ...]
-    outputs: tuple[Port, ...]
+    tensors: tuple[TensorRecord, ...]
+    inputs: tuple[PortRecord, ...]
+    outputs: tuple[PortRecord, ...]
     programs: tuple[str, ...]
-    steps: tuple[Step, ...]
-    regions: tuple[Region, ...]
-    images: tuple[Image, ...]
-    checks: tuple[Check, ...]
+    steps: tuple[StepRecord, ...]
+    regions: tuple[RegionRecord, ...]
+    images: tuple[ImageRecord, ...]
+    checks: tuple[CheckRecord, ...]
     constants: tuple[int, ...]
 
 
 class Header(NamedTuple):
     file_size: int
     data_offset: int
-    variants: tuple[Variant, ...]
-    plans: tuple[Plan, ...]
-    constants: tuple[Constant, ...]
+    variants: tuple[VariantRecord, ...]
+    plans: tuple[PlanRecord, ...]
+    constants: tuple[ConstantRecord, ...]
     signature: str

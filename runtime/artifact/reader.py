@@ -8,25 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from clmlc._common.records import from_json_data
+from clmlc._common.storage import Block
 from clmlc.errors import Error
 from clmlc.runtime.artifact import layout
 from clmlc.runtime.artifact.contents import Signature, Variant
 from clmlc.runtime.artifact.tables import Decoder
 from clmlc.runtime.artifact.validation import require, validate_plan, validate_ports
 from clmlc.runtime.dtypes import Array, dtype_named
-from clmlc.runtime.plan import (
-    Block,
-    Call,
-    Check,
-    Image,
-    Launch,
-    Plan,
-    Port,
-    Region,
-    Tensor,
-    Texture,
-)
-from clmlc.runtime.records import from_json_data
+from clmlc.runtime.plan import Call, Check, Image, Launch, Plan, Port, Region, StoredTensor, Texture
 from clmlc.target import Target
 
 _SIZES = struct.Struct("<QQ")
@@ -80,7 +70,7 @@ def _contents(data: memoryview, header: layout.Header) -> tuple[Signature, tuple
     return signature, variants
 
 
-def _validate_nesting(plans: Sequence[layout.Plan]) -> None:
+def _validate_nesting(plans: Sequence[layout.PlanRecord]) -> None:
     """Bodies form shallow trees, so that walking them takes time in proportion to the file."""
     depths: list[int] = []
     used: list[int] = []
@@ -93,14 +83,16 @@ def _validate_nesting(plans: Sequence[layout.Plan]) -> None:
     require(max(depths, default=0) <= _MAX_NESTING, "bodies are nested too deeply")
 
 
-def _array(record: layout.Constant, weights: memoryview) -> Array:
+def _array(record: layout.ConstantRecord, weights: memoryview) -> Array:
     inside = record.offset + record.size <= len(weights)
     require(inside and not record.offset % layout.CONSTANT_ALIGNMENT, "a constant is misplaced")
     data = np.frombuffer(weights[record.offset : record.offset + record.size], np.uint8)
     return data.view(dtype_named(record.dtype)).reshape(record.shape)
 
 
-def _plan(record: layout.Plan, constants: list[tuple[str, Array]], earlier: list[Plan]) -> Plan:
+def _plan(
+    record: layout.PlanRecord, constants: list[tuple[str, Array]], earlier: list[Plan]
+) -> Plan:
     target = from_json_data(Target, json.loads(record.target))
     summary = record.target_name, layout.TARGET_KINDS[record.target_kind], record.vector_lanes
     require(summary == (target.name, target.kind, target.vector_lanes), "its target is unclear")
@@ -122,9 +114,9 @@ def _plan(record: layout.Plan, constants: list[tuple[str, Array]], earlier: list
     )
 
 
-def _tensor(record: layout.Tensor, constants: list[tuple[str, Array]]) -> Tensor:
+def _tensor(record: layout.TensorRecord, constants: list[tuple[str, Array]]) -> StoredTensor:
     image = None if record.image == layout.NONE else record.image
-    return Tensor(
+    return StoredTensor(
         record.shape,
         record.dtype,
         layout.STORAGES[record.storage],
@@ -138,7 +130,7 @@ def _tensor(record: layout.Tensor, constants: list[tuple[str, Array]]) -> Tensor
     )
 
 
-def _step(record: layout.Step, earlier: list[Plan]) -> Launch | Call:
+def _step(record: layout.StepRecord, earlier: list[Plan]) -> Launch | Call:
     arguments, reads = record.arguments, record.reads
     require(record.kind in (layout.LAUNCH, layout.CALL), "a step is of an unknown kind")
     require(reads <= len(arguments), "a step reads more tensors than it has")
@@ -150,7 +142,7 @@ def _step(record: layout.Step, earlier: list[Plan]) -> Launch | Call:
     return Launch(record.program, record.name, arguments, reads, *grid, record.nodes, record.flops)
 
 
-def _region(record: layout.Region) -> Region:
+def _region(record: layout.RegionRecord) -> Region:
     graph: Any = json.loads(record.graph)
     require(type(graph) is dict, "a region's graph is not an object")
     return Region(*record[:-1], graph)

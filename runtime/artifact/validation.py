@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from clmlc._common.storage import ARENA_ALIGNMENT, TEXEL_LANES
 from clmlc.runtime.artifact.contents import Signature, Variant
 from clmlc.runtime.dtypes import dtype_named
-from clmlc.runtime.layouts import TEXEL_LANES, stored_bytes
-from clmlc.runtime.plan import ARENA_ALIGNMENT, Call, Launch, Plan, Tensor, Texture
+from clmlc.runtime.layouts import stored_bytes
+from clmlc.runtime.plan import Call, Launch, Plan, StoredTensor, Texture
 
 _TEXEL_DTYPES = ("float32", "float16")
 _MAX_RANK = 64
@@ -54,19 +55,19 @@ def validate_ports(variant: Variant, signature: Signature) -> None:
     require(outputs == [output.name for output in signature.outputs], "a variant's outputs differ")
 
 
-def _tensors(plan: Plan, numbers: Sequence[int]) -> list[Tensor]:
+def _tensors(plan: Plan, numbers: Sequence[int]) -> list[StoredTensor]:
     require(all(number < len(plan.tensors) for number in numbers), "a tensor does not exist")
     return [plan.tensors[number] for number in numbers]
 
 
-def _row_major(plan: Plan, numbers: Sequence[int]) -> list[Tensor]:
+def _row_major(plan: Plan, numbers: Sequence[int]) -> list[StoredTensor]:
     tensors = _tensors(plan, numbers)
     plain = all(tensor.block is None and tensor.texture is None for tensor in tensors)
     require(plain, "a tensor that the host sees is not a row-major buffer")
     return tensors
 
 
-def _validate_writable(tensors: Sequence[Tensor]) -> None:
+def _validate_writable(tensors: Sequence[StoredTensor]) -> None:
     require(all(tensor.storage != "constant" for tensor in tensors), "a constant is written")
 
 
@@ -82,7 +83,7 @@ def _validate_launch(plan: Plan, launch: Launch) -> None:
     require(sound and divides, "a launch's grid is malformed")
 
 
-def _validate_tensor(plan: Plan, tensor: Tensor) -> None:
+def _validate_tensor(plan: Plan, tensor: StoredTensor) -> None:
     sound = len(tensor.shape) <= _MAX_RANK and max((tensor.nbytes, *tensor.shape)) < _MAX_SIZE
     require(sound, "a tensor's shape is absurd")
     require(tensor.block is None or tensor.block.axis < len(tensor.shape), "a layout is malformed")
@@ -99,7 +100,7 @@ def _validate_tensor(plan: Plan, tensor: Tensor) -> None:
             _validate_placement(tensor.offset, tensor.nbytes, plan.arena_bytes_with_images)
 
 
-def _validate_texture(plan: Plan, tensor: Tensor, texture: Texture) -> None:
+def _validate_texture(plan: Plan, tensor: StoredTensor, texture: Texture) -> None:
     row = texture.width * TEXEL_LANES * dtype_named(tensor.dtype).itemsize
     sound = tensor.dtype in _TEXEL_DTYPES and tensor.storage in ("arena", "constant")
     require(sound and 0 < row * texture.height == stored_bytes(tensor), "a texture is malformed")

@@ -7,10 +7,12 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from clmlc._common.rounding import aligned
+from clmlc._common.storage import Block
 from clmlc.runtime.artifact import layout, tables
 from clmlc.runtime.artifact.contents import Signature, Variant
 from clmlc.runtime.dtypes import Array, bytes_of
-from clmlc.runtime.plan import Block, Call, Launch, Plan, Region, Tensor, Texture, aligned
+from clmlc.runtime.plan import Call, Launch, Plan, Region, StoredTensor, Texture
 
 
 def artifact_chunks(signature: Signature, variants: Sequence[Variant]) -> list[memoryview]:
@@ -31,24 +33,26 @@ def artifact_chunks(signature: Signature, variants: Sequence[Variant]) -> list[m
 
 class _Writer:
     def __init__(self) -> None:
-        self.plans: list[layout.Plan] = []
-        self.constants: list[layout.Constant] = []
+        self.plans: list[layout.PlanRecord] = []
+        self.constants: list[layout.ConstantRecord] = []
         self.data: list[memoryview] = []
         self.data_size = 0
         self._numbers: dict[str, int] = {}
 
-    def variant(self, variant: Variant) -> layout.Variant:
+    def variant(self, variant: Variant) -> layout.VariantRecord:
         fixed = tuple(
-            layout.Fixed(name, self._constant(_hash(value), value))
+            layout.FixedRecord(name, self._constant(_hash(value), value))
             for name, value in sorted(variant.fixed.items())
         )
-        return layout.Variant(self._plan(variant.plan), fixed)
+        return layout.VariantRecord(self._plan(variant.plan), fixed)
 
     def _constant(self, key: str, array: Array) -> int:
         if key not in self._numbers:
             self._numbers[key] = len(self.constants)
             offset, size = self.data_size, array.nbytes
-            self.constants.append(layout.Constant(key, array.dtype.name, array.shape, offset, size))
+            self.constants.append(
+                layout.ConstantRecord(key, array.dtype.name, array.shape, offset, size)
+            )
             padding = aligned(size, layout.CONSTANT_ALIGNMENT) - size
             self.data += [bytes_of(array).data, memoryview(bytes(padding))]
             self.data_size += size + padding
@@ -56,7 +60,7 @@ class _Writer:
 
     def _plan(self, plan: Plan) -> int:
         constants = tuple(self._constant(key, array) for key, array in plan.constants.items())
-        record = layout.Plan(
+        record = layout.PlanRecord(
             plan.target.name,
             layout.TARGET_KINDS.index(plan.target.kind),
             plan.target.vector_lanes,
@@ -66,21 +70,23 @@ class _Writer:
             plan.arena_bytes,
             plan.arena_bytes_with_images,
             tuple(map(self._tensor, plan.tensors)),
-            tuple(layout.Port(port.name, port.tensor) for port in plan.inputs),
-            tuple(layout.Port(port.name, port.tensor) for port in plan.outputs),
+            tuple(layout.PortRecord(port.name, port.tensor) for port in plan.inputs),
+            tuple(layout.PortRecord(port.name, port.tensor) for port in plan.outputs),
             plan.programs,
             tuple(self._call(s) if isinstance(s, Call) else _launch(s) for s in plan.steps),
             tuple(map(_region, plan.regions)),
-            tuple(layout.Image(image.width, image.height, image.dtype) for image in plan.images),
-            tuple(layout.Check(check.tensor, check.message) for check in plan.checks),
+            tuple(
+                layout.ImageRecord(image.width, image.height, image.dtype) for image in plan.images
+            ),
+            tuple(layout.CheckRecord(check.tensor, check.message) for check in plan.checks),
             constants,
         )
         self.plans.append(record)
         return len(self.plans) - 1
 
-    def _tensor(self, tensor: Tensor) -> layout.Tensor:
+    def _tensor(self, tensor: StoredTensor) -> layout.TensorRecord:
         block, texture = tensor.block or Block(0, 0), tensor.texture or Texture(0, 0)
-        return layout.Tensor(
+        return layout.TensorRecord(
             tensor.name,
             tensor.dtype,
             tensor.shape,
@@ -97,8 +103,8 @@ class _Writer:
             texture.row_pitch,
         )
 
-    def _call(self, call: Call) -> layout.Step:
-        return layout.Step(
+    def _call(self, call: Call) -> layout.StepRecord:
+        return layout.StepRecord(
             layout.CALL,
             call.backend,
             layout.NONE,
@@ -113,8 +119,8 @@ class _Writer:
         )
 
 
-def _launch(launch: Launch) -> layout.Step:
-    return layout.Step(
+def _launch(launch: Launch) -> layout.StepRecord:
+    return layout.StepRecord(
         layout.LAUNCH,
         launch.kernel,
         launch.program,
@@ -129,8 +135,8 @@ def _launch(launch: Launch) -> layout.Step:
     )
 
 
-def _region(region: Region) -> layout.Region:
-    return layout.Region(
+def _region(region: Region) -> layout.RegionRecord:
+    return layout.RegionRecord(
         region.name,
         region.backend,
         region.start,

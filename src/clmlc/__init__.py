@@ -3,12 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from clmlc.errors import Error
+from clmlc.errors import Error, HostFallbackWarning
 
 if TYPE_CHECKING:
     from clmlc import backend, pipelines
     from clmlc.compiler import compile
-    from clmlc.lowering.onnx.host.report import HostFallbackWarning
     from clmlc.module import Module
     from clmlc.session import InferenceSession
 
@@ -24,7 +23,6 @@ __all__ = [
 
 # Each is imported on first use, so that running an artifact loads neither xDSL nor ONNX.
 _HOMES = {
-    "HostFallbackWarning": "lowering.onnx.host.report",
     "InferenceSession": "session",
     "Module": "module",
     "compile": "compiler",

@@ -6,19 +6,19 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
+from clmlc._compiling.options import CompileOptions, options_for, split_target
+from clmlc._compiling.sources import Model, load_compiled, open_ir, open_onnx
+from clmlc._serving.executors import report_host_use
+from clmlc._serving.feeds import declared_shapes, fixed_values
 from clmlc.errors import Error
-from clmlc.executors import report_host_use
-from clmlc.feeds import declared_shapes, fixed_values
 from clmlc.module import Module
-from clmlc.options import CompileOptions, options_for, split_target
 from clmlc.runtime.artifact.contents import Variant
-from clmlc.sources import Model, load_compiled, open_ir, open_onnx
 from clmlc.target import Target
 
 if TYPE_CHECKING:
     from xdsl.passes import ModulePass
 
-    from clmlc.runtime.devices import DeviceChoice
+    from clmlc.runtime.devices.selection import DeviceChoice
 
 GivenShapes = Mapping[str, Sequence[int]]
 
@@ -88,8 +88,8 @@ def _compile_onnx(
 
 
 def _automatic_target(device: DeviceChoice) -> Target:
-    from clmlc.runtime.devices import select_device
-    from clmlc.runtime.targets import target_for
+    from clmlc.runtime.devices.selection import select_device
+    from clmlc.runtime.devices.targets import target_for
 
     return target_for(select_device(device))
 
@@ -98,8 +98,8 @@ def _tuned(target: str | Target, device: DeviceChoice) -> tuple[str, ...]:
     """A named target compiles to the same bytes on every machine, unless a device is named too."""
     if device is None and split_target(target, None)[0] != "auto":
         return ()
-    from clmlc.runtime.devices import select_device
-    from clmlc.tuning_records import tuned_for
+    from clmlc._compiling.tuning_records import tuned_for
+    from clmlc.runtime.devices.selection import select_device
 
     return tuned_for(select_device(device))
 

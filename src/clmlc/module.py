@@ -8,12 +8,12 @@ from typing import BinaryIO
 
 import numpy as np
 
+from clmlc._common.files import atomic_write
 from clmlc.errors import Error
 from clmlc.runtime.artifact.contents import Argument, Signature, Variant
 from clmlc.runtime.artifact.reader import read_artifact
 from clmlc.runtime.artifact.writer import artifact_chunks
 from clmlc.runtime.dtypes import tensor_type_name
-from clmlc.runtime.files import atomic_write
 from clmlc.runtime.plan import Plan, Port
 
 

@@ -10,13 +10,13 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from clmlc._ir.levels import LEVELS, FinishLevel, level_of, rank_of
+from clmlc._ir.text import load_ir, new_context, save_ir
 from clmlc.dialects.device import precision_of, target_of
 from clmlc.dialects.device.target import TargetAttr
 from clmlc.errors import Error
-from clmlc.levels import LEVELS, FinishLevel, level_of, rank_of
 from clmlc.runtime.plan import Plan
 from clmlc.target import Target, named_target
-from clmlc.text import load_ir, new_context, save_ir
 
 __all__ = [
     "LEVELS",
@@ -181,8 +181,8 @@ class Pipeline(ModulePass):
 def _resolve_target(name: str) -> Target:
     if name != "auto":
         return named_target(name)
-    from clmlc.runtime.devices import select_device
-    from clmlc.runtime.targets import target_for
+    from clmlc.runtime.devices.selection import select_device
+    from clmlc.runtime.devices.targets import target_for
 
     return target_for(select_device())
 

@@ -12,23 +12,23 @@ from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, Self, T
 
 import pyopencl as cl
 
+from clmlc._compiling.options import CompileOptions, options_for
+from clmlc._compiling.sources import IrSource, Model, Specialiser, load_compiled, open_ir, open_onnx
+from clmlc._compiling.tuning_records import tuned_for
+from clmlc._serving.feeds import declared_shapes, has_static_shapes
+from clmlc._serving.specialisations import Settings, Specialisations
+from clmlc._serving.variants import Precompiled, choose_variants, refined
 from clmlc.errors import Error
-from clmlc.feeds import declared_shapes, has_static_shapes
 from clmlc.module import Module
-from clmlc.options import CompileOptions, options_for
 from clmlc.runtime.artifact.contents import Argument, Signature
-from clmlc.runtime.devices import DeviceChoice, describe
-from clmlc.runtime.engine import Engine
-from clmlc.runtime.executable import Executable
+from clmlc.runtime.devices.selection import DeviceChoice, describe
+from clmlc.runtime.devices.targets import target_for
+from clmlc.runtime.execution.engine import Engine
+from clmlc.runtime.execution.executable import Executable
 from clmlc.runtime.hooks import Observer
 from clmlc.runtime.plan import Plan
-from clmlc.runtime.profile import Profile
-from clmlc.runtime.targets import target_for
-from clmlc.sources import Model, Program, Specialiser, load_compiled, open_ir, open_onnx
-from clmlc.specialisations import Settings, Specialisations
+from clmlc.runtime.profiling.profile import Profile
 from clmlc.target import Target
-from clmlc.tuning_records import tuned_for
-from clmlc.variants import Precompiled, choose_variants, refined
 
 if TYPE_CHECKING:
     from xdsl.passes import ModulePass
@@ -206,7 +206,7 @@ class InferenceSession:
 
 
 def _prepare(
-    opened: Module | Program | Specialiser,
+    opened: Module | IrSource | Specialiser,
     engine: Engine,
     target: str | Target,
     precision: str | None,
@@ -220,7 +220,7 @@ def _prepare(
     else:
         compiling = {**compiling, "tuned": tuned_for(engine.device)}
         options = options_for(target, lambda: target_for(engine.device), precision, **compiling)
-        if not isinstance(opened, Program):
+        if not isinstance(opened, IrSource):
             return opened, options
         module = opened.compile(options)
         variants = module.variants

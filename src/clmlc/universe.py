@@ -43,10 +43,10 @@ PASSES = {
     "device-compile-external": "clmlc.passes.device.compile_external:CompileExternalRegions",
     "device-assign-scopes": "clmlc.passes.device.assign_scopes:AssignScopes",
     "device-fold-copies": "clmlc.passes.device.fold_copies:FoldCopies",
-    "convert-graph-to-clml": "clmlc.passes.clml.convert:ConvertGraphToClml",
-    "clml-gate-versions": "clmlc.passes.clml.gate_versions:GateVersions",
-    "clml-record-graphs": "clmlc.passes.clml.record_graphs:RecordGraphs",
-    "convert-clml-to-graph": "clmlc.passes.clml.lower_to_graph:LowerClmlToGraph",
+    "convert-graph-to-clml": "clmlc.passes.device.clml.convert:ConvertGraphToClml",
+    "clml-gate-versions": "clmlc.passes.device.clml.gate_versions:GateVersions",
+    "clml-record-graphs": "clmlc.passes.device.clml.record_graphs:RecordGraphs",
+    "convert-clml-to-graph": "clmlc.passes.device.clml.lower_to_graph:LowerClmlToGraph",
     # compute
     "convert-graph-to-compute": "clmlc.lowering.to_compute.convert:ConvertGraphToCompute",
     "compute-fuse": "clmlc.passes.compute.fuse:Fuse",
@@ -63,7 +63,7 @@ PASSES = {
     "opencl-expand-math": "clmlc.passes.opencl.expand_math:ExpandMath",
     "opencl-plan-memory": "clmlc.passes.opencl.plan_memory:PlanMemory",
     # pipelines
-    "finish-level": "clmlc.levels:FinishLevel",
+    "finish-level": "clmlc._ir.levels:FinishLevel",
     "to-graph": "clmlc.pipelines:ToGraph",
     "to-device": "clmlc.pipelines:ToDevice",
     "to-compute": "clmlc.pipelines:ToCompute",

@@ -13,7 +13,7 @@ from clmlc.module import Module
 from clmlc.runtime.artifact.contents import Variant
 
 HERE = Path(__file__).resolve().parent
-PROJECT = HERE.parents[1] / "tools" / "export" / "project"
+PROJECT = HERE.parents[1] / "runtime" / "c"
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g"]
 
 

@@ -31,7 +31,7 @@ def driver(request, isolated_caches):
 @pytest.fixture(scope="session")
 def default_driver(isolated_caches):
     """The driver that a session takes by default, as a value for `device=`."""
-    from clmlc.runtime.devices import select_device
+    from clmlc.runtime.devices.selection import select_device
 
     try:
         return select_device().platform.name

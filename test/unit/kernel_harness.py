@@ -15,7 +15,7 @@ from clmlc.lowering.emit.plan import emit_plan
 from clmlc.lowering.kernels.builder import KernelBuilder
 from clmlc.passes.opencl.expand_math import ExpandMath
 from clmlc.passes.opencl.plan_memory import PlanMemory
-from clmlc.runtime.engine import Engine
+from clmlc.runtime.execution.engine import Engine
 from clmlc.target import named_target
 
 

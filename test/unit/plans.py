@@ -4,18 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from clmlc.runtime.plan import (
-    Block,
-    Call,
-    Check,
-    Image,
-    Launch,
-    Plan,
-    Port,
-    Region,
-    Tensor,
-    Texture,
-)
+from clmlc._common.storage import Block
+from clmlc.runtime.plan import Call, Check, Image, Launch, Plan, Port, Region, StoredTensor, Texture
 from clmlc.target import NAMED_TARGETS
 
 SOURCE = """
@@ -47,10 +37,13 @@ def chain_plan(rows=2, increments=3, target="cpu"):
     size = rows * 16
     slot = -(-size // 512) * 512
     tensors = [
-        Tensor((rows, 4), "float32", "input", size, name="x"),
-        Tensor((4,), "float32", "constant", 16, constant="weights"),
-        *(Tensor((rows, 4), "float32", "arena", size, i % 2 * slot) for i in range(increments)),
-        Tensor((rows, 4), "float32", "output", size, name="y"),
+        StoredTensor((rows, 4), "float32", "input", size, name="x"),
+        StoredTensor((4,), "float32", "constant", 16, constant="weights"),
+        *(
+            StoredTensor((rows, 4), "float32", "arena", size, i % 2 * slot)
+            for i in range(increments)
+        ),
+        StoredTensor((rows, 4), "float32", "output", size, name="y"),
     ]
     grid = (rows * 4,), (4,)
     steps = [Launch(0, "scale", (0, 1, 2), 2, *grid, ("mul",), rows * 4)]
@@ -83,7 +76,7 @@ def checked_plan():
     flag = len(plan.tensors)
     return replace(
         plan,
-        tensors=(*plan.tensors, Tensor((1,), "bool", "output", 1)),
+        tensors=(*plan.tensors, StoredTensor((1,), "bool", "output", 1)),
         steps=(*plan.steps, Launch(0, "is_negative", (0, flag), 1, (1,), (1,))),
         regions=(replace(plan.regions[0], stop=len(plan.steps) + 1),),
         checks=(Check(flag, "x starts below zero"),),
@@ -109,10 +102,14 @@ def texture_plan(row_pitch=1024):
     """y = x * WEIGHTS[:3] along the channels, for x of shape [3, 2, 2], through an image."""
     in_image = {"scope": "global.texture", "block": Block(0, 4)}
     tensors = (
-        Tensor((3, 2, 2), "float32", "input", 48),
-        Tensor((3, 2, 2), "float32", "arena", 64, texture=Texture(2, 2, 0, row_pitch), **in_image),
-        Tensor((4,), "float32", "constant", 16, 0, "weights", texture=Texture(1, 1), **in_image),
-        Tensor((3, 2, 2), "float32", "output", 48),
+        StoredTensor((3, 2, 2), "float32", "input", 48),
+        StoredTensor(
+            (3, 2, 2), "float32", "arena", 64, texture=Texture(2, 2, 0, row_pitch), **in_image
+        ),
+        StoredTensor(
+            (4,), "float32", "constant", 16, 0, "weights", texture=Texture(1, 1), **in_image
+        ),
+        StoredTensor((3, 2, 2), "float32", "output", 48),
     )
     return Plan(
         NAMED_TARGETS["adreno-740"],

@@ -30,7 +30,7 @@ def require_tool(name):
 
 
 def require_driver(name):
-    from clmlc.runtime.devices import select_device
+    from clmlc.runtime.devices.selection import select_device
 
     try:
         problem = None if name in select_device(name).platform.name else "it is not installed"

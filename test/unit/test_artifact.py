@@ -16,14 +16,16 @@ from plans import WEIGHTS, call_plan, chain_input, chain_plan, checked_plan, tex
 from support import FIXTURES, require_driver, run_python
 
 import clmlc
-from clmlc.runtime import parallel_build, processor, programs
+from clmlc._common.cache import DiskCache, cache_key
+from clmlc._serving.variants import choose_variants
 from clmlc.runtime.artifact.contents import Variant
-from clmlc.runtime.cache import DiskCache, cache_key
-from clmlc.runtime.devices import select_device
-from clmlc.runtime.engine import Engine
+from clmlc.runtime.devices import processor
+from clmlc.runtime.devices.requirements import Capabilities
+from clmlc.runtime.devices.selection import select_device
+from clmlc.runtime.execution import parallel_build
+from clmlc.runtime.execution.engine import Engine
 from clmlc.runtime.plan import Launch, Port
-from clmlc.runtime.requirements import Capabilities
-from clmlc.variants import choose_variants
+from clmlc.runtime.programs import building as programs
 
 X = chain_input()
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="uses POSIX limits and signals")
@@ -232,7 +234,7 @@ def test_pocl_outlives_damage_to_every_cache(tmp_path):
     require_driver("Portable")
     code = """
 from plans import WEIGHTS, chain_input, chain_plan
-from clmlc.runtime.engine import Engine
+from clmlc.runtime.execution.engine import Engine
 x = chain_input()
 assert (Engine("Portable").load(chain_plan()).run([x])[0] == x * WEIGHTS + 3).all()
 """

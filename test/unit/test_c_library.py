@@ -11,11 +11,11 @@ from networks import residual_network
 from support import assert_close, reference_outputs, require_tool
 
 import clmlc
+from clmlc._serving.variants import choose_variants
 from clmlc.module import Module
 from clmlc.runtime.artifact.contents import Variant
-from clmlc.runtime.requirements import Capabilities
+from clmlc.runtime.devices.requirements import Capabilities
 from clmlc.target import NAMED_TARGETS
-from clmlc.variants import choose_variants
 
 AARCH64 = 183
 

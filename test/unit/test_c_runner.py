@@ -19,8 +19,8 @@ from support import assert_close, reference_outputs, require
 import clmlc
 from clmlc.module import Module
 from clmlc.runtime.artifact.contents import Variant
-from clmlc.runtime.plan import Port, Region, Tensor
-from clmlc.runtime.profile import Profile
+from clmlc.runtime.plan import Port, Region, StoredTensor
+from clmlc.runtime.profiling.profile import Profile
 from clmlc.tools.cli import main
 
 ROOT = exported.NATIVE_TESTS.parents[1]
@@ -107,8 +107,8 @@ def test_images_lie_over_the_arena_or_apart(run, driver, row_pitch):
 
 def passing_through(arrays):
     """A plan without steps, whose outputs are its inputs and then a constant."""
-    tensors = [Tensor(x.shape, x.dtype.name, "input", x.nbytes) for x in arrays]
-    tensors.append(Tensor((4,), "float32", "constant", 16, constant="weights"))
+    tensors = [StoredTensor(x.shape, x.dtype.name, "input", x.nbytes) for x in arrays]
+    tensors.append(StoredTensor((4,), "float32", "constant", 16, constant="weights"))
     ports = tuple(Port(f"x{number}", number) for number in range(len(tensors)))
     return replace(
         plans.chain_plan(),
@@ -212,7 +212,7 @@ def test_the_example_in_the_docs_runs(runner, tmp_path, monkeypatch):
     clmlc.compile(digits, target="cpu", shapes={"image": image.shape}).save("digits.clmlc")
     page = (ROOT / "docs/c-runner.md").read_text("utf-8")
     (tmp_path / "example.c").write_text(re.search(r"```c\n(.*?)```", page, re.S)[1])
-    include, library = ROOT / "tools/export/project/include", runner.with_name("libclmlc.a")
+    include, library = ROOT / "runtime/c/include", runner.with_name("libclmlc.a")
     exported.succeed("cc", "-Wall", "-Werror", f"-I{include}", "example.c", library, "-ldl")
     name, _, value = exported.succeed("./a.out").split()
     (expected,) = reference_outputs(str(digits), {"image": image})

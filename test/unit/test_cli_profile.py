@@ -12,7 +12,7 @@ import pytest
 from cli_support import invoke, save_convnet, succeed
 from support import require_tool
 
-from clmlc.runtime.profile import Profile, Row
+from clmlc.runtime.profiling.profile import Profile, Row
 
 MARKUP = '</script><img src=x onerror="document.title=1">'
 FORMULA = "=1+1\x1b[31m"

@@ -10,13 +10,13 @@ from xdsl.parser import Parser
 
 import clmlc
 from clmlc import pipelines
+from clmlc._ir.text import new_context
 from clmlc.dialects.compute import KernelOp
 from clmlc.lowering.to_compute.pipeline import compute_passes
 from clmlc.passes.compute.fuse import Fuse
 from clmlc.passes.compute.winograd.convolution import Convolution
 from clmlc.passes.compute.winograd.transforms import F4
 from clmlc.target import named_target
-from clmlc.text import new_context
 
 
 def kernels(module):

@@ -10,7 +10,7 @@ from onnx_text import normal, parse
 from support import assert_close, assert_matches_reference, reference_outputs
 
 import clmlc
-from clmlc.lowering.onnx.host.report import HostFallbackWarning
+from clmlc.errors import HostFallbackWarning
 from clmlc.lowering.onnx.limits import MAX_UNROLLED_NODES
 from clmlc.runtime.plan import Call, Launch
 

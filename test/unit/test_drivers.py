@@ -7,10 +7,10 @@ import pytest
 from support import require, require_driver, require_tool, run_python
 
 import clmlc
-from clmlc.runtime import processor, verdicts
-from clmlc.runtime.devices import list_devices, select_device
-from clmlc.runtime.drivers import installation_advice, load_drivers
-from clmlc.runtime.targets import gpu_target, target_for
+from clmlc.runtime.devices import processor, verdicts
+from clmlc.runtime.devices.drivers import installation_advice, load_drivers
+from clmlc.runtime.devices.selection import list_devices, select_device
+from clmlc.runtime.devices.targets import gpu_target, target_for
 
 RUN_CHAIN = """
 import sys, clmlc, plans
@@ -123,7 +123,7 @@ def test_threads_follow_the_affinity(driver):
     code = """
 import os, sys
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-from clmlc.runtime.devices import select_device
+from clmlc.runtime.devices.selection import select_device
 print(select_device(sys.argv[1]).max_compute_units)
 """
     assert run_python(code, driver).stdout.strip() == "1"

@@ -10,14 +10,15 @@ from xdsl.parser import Parser
 
 import clmlc
 from clmlc import pipelines
+from clmlc._common.storage import Block
+from clmlc._ir.text import new_context, to_text
 from clmlc.dialects.device import set_target
 from clmlc.lowering.emit.plan import emit_plan
 from clmlc.lowering.emit.tensor_table import to_blocks
 from clmlc.lowering.to_compute.pipeline import compute_passes
 from clmlc.lowering.to_opencl.pipeline import opencl_passes
-from clmlc.runtime.plan import Block, Check
+from clmlc.runtime.plan import Check
 from clmlc.target import named_target
-from clmlc.text import new_context, to_text
 
 ALIASES = """
 func.func @main(%x: tensor<6xf32> {graph.name = "x */ \\22"})

@@ -12,11 +12,12 @@ from plans import WEIGHTS, call_plan, chain_input, chain_plan, checked_plan, tex
 from support import FIXTURES
 
 import clmlc
-from clmlc.runtime.engine import Engine
+from clmlc._common.storage import Block
+from clmlc.runtime.execution.engine import Engine
 from clmlc.runtime.layouts import as_stored, row_major
-from clmlc.runtime.plan import Block, Port, Tensor
-from clmlc.runtime.profile import Profile, Row
-from clmlc.runtime.tensors import images_fit_over_arena
+from clmlc.runtime.memory.placement import images_fit_over_arena
+from clmlc.runtime.plan import Port, StoredTensor
+from clmlc.runtime.profiling.profile import Profile, Row
 
 X = chain_input()
 
@@ -37,7 +38,7 @@ def test_outputs_may_be_inputs_constants_or_empty(engine, shared):
     assert engine.allocator.shares_memory
     engine.allocator.shares_memory = shared
     plan = chain_plan()
-    empty = Tensor((0, 3), "int64", "arena", 0, plan.arena_bytes)
+    empty = StoredTensor((0, 3), "int64", "arena", 0, plan.arena_bytes)
     ports = (*plan.outputs, Port("x", 0), Port("w", 1), Port("e", 6), *plan.outputs)
     executable = engine.load(replace(plan, tensors=(*plan.tensors, empty), outputs=ports))
     first = executable.run([X])
@@ -91,7 +92,7 @@ def test_pitch_alignment_is_in_pixels():
 
 def test_a_blocked_layout_puts_the_block_innermost():
     value = np.arange(6, dtype=np.int8).reshape(1, 3, 2)
-    tensor = Tensor(value.shape, "int8", "arena", block=Block(1, 2))
+    tensor = StoredTensor(value.shape, "int8", "arena", block=Block(1, 2))
     assert as_stored(tensor, value).tolist() == [0, 2, 1, 3, 4, 0, 5, 0]
     assert_array_equal(row_major(tensor, as_stored(tensor, value)), value)
 

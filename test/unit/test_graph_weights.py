@@ -7,10 +7,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.parser import Parser
 
 import clmlc
+from clmlc._ir.text import new_context
+from clmlc._ir.weights_file import load_weights, save_weights
 from clmlc.dialects.dtypes import BFLOAT16
 from clmlc.dialects.graph import ConstantOp
-from clmlc.dialects.graph.weights import load_weights, save_weights
-from clmlc.text import new_context
 
 RAMP = np.arange(20, dtype=np.float32)
 

@@ -10,7 +10,7 @@ from support import require_driver, require_tool
 from test_kernel_functions import DTYPES, table_of
 
 from clmlc.dialects.dtypes import BFLOAT16
-from clmlc.runtime.devices import select_device
+from clmlc.runtime.devices.selection import select_device
 
 X = np.arange(-7, 9, dtype=np.float32) / 3
 QUADS = X.reshape(-1, 4)

@@ -14,7 +14,7 @@ from test_clml import every_float_op
 
 import clmlc
 from clmlc.runtime.native_clml import NativeClml
-from clmlc.runtime.profile import Profile
+from clmlc.runtime.profiling.profile import Profile
 from clmlc.tools.cli import main
 
 EXTENSIONS = "cl_qcom_recordable_queues cl_qcom_onchip_global_memory"

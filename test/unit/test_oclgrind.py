@@ -18,7 +18,7 @@ import clmlc
 from clmlc.lowering.kernels.builder import KernelBuilder
 from clmlc.passes.compute.winograd.convolution import Convolution
 from clmlc.passes.compute.winograd.transforms import F2, F4
-from clmlc.runtime.memory import Memory
+from clmlc.runtime.memory.allocator import Memory
 
 
 def simulate(*scenarios):

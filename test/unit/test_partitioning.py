@@ -10,6 +10,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 
 from clmlc import InferenceSession, pipelines
+from clmlc._ir.verification import verify
 from clmlc.dialects import graph, primitives
 from clmlc.dialects.device import backend_of
 from clmlc.dialects.graph.evaluate import evaluate
@@ -18,7 +19,6 @@ from clmlc.passes.device.merge_regions import MergeRegions
 from clmlc.passes.device.outline_regions import OutlineRegions
 from clmlc.tools.difference import difference
 from clmlc.tools.random_graphs.generate import random_case
-from clmlc.verification import verify
 
 VECTOR = tensor_type((3,), np.int64)
 X = np.array([1, -2, 3])

@@ -18,8 +18,8 @@ from xdsl.passes import ModulePass
 
 import clmlc
 from clmlc import pipelines
+from clmlc._ir.text import to_text
 from clmlc.dialects.graph import ConstantOp
-from clmlc.text import to_text
 from clmlc.tools import opt
 from clmlc.universe import UNIVERSE
 

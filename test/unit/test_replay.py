@@ -12,9 +12,9 @@ from plans import WEIGHTS, chain_input, chain_plan
 from support import require, run_python
 
 import clmlc
-from clmlc.runtime.command_buffer import EXTENSION, is_known_revision
-from clmlc.runtime.devices import list_devices
-from clmlc.runtime.replay import TRIALS, Race, Replay
+from clmlc.runtime.devices.selection import list_devices
+from clmlc.runtime.execution.command_buffer import EXTENSION, is_known_revision
+from clmlc.runtime.execution.replay import TRIALS, Race, Replay
 
 
 def open_session(device, **keywords):

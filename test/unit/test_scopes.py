@@ -8,9 +8,9 @@ from support import assert_close, assert_matches_reference
 from xdsl.parser import Parser
 
 import clmlc
+from clmlc._ir.text import new_context
 from clmlc.dialects.device import SCOPES
 from clmlc.target import named_target
-from clmlc.text import new_context
 
 TEXTURES_ONLY = {"target": "adreno-740", "clml_version": 0}
 

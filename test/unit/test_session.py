@@ -17,12 +17,13 @@ from support import assert_close, assert_matches_reference, reference_outputs, r
 from xdsl.passes import ModulePass
 
 import clmlc
-from clmlc import compilation, fingerprints
+from clmlc._compiling import driver as compilation
+from clmlc._compiling import fingerprints
+from clmlc._ir.text import save_ir
 from clmlc.dialects.graph import ConstantOp
 from clmlc.lowering.onnx.importer import import_model
 from clmlc.lowering.onnx.loading import load_model
-from clmlc.runtime.devices import select_device
-from clmlc.text import save_ir
+from clmlc.runtime.devices.selection import select_device
 
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
 W = np.linspace(-1, 1, 4 * 64, dtype=np.float32).reshape(4, 64)

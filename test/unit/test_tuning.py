@@ -10,13 +10,13 @@ from cli_support import FIXTURES, invoke, save_convnet, succeed
 from support import assert_matches_reference
 
 import clmlc
+from clmlc._compiling.tuning_records import Record, RecordFile
 from clmlc.dialects.compute.schedule import Schedule, Split
 from clmlc.passes.compute.schedule import read_schedule
-from clmlc.runtime.devices import select_device
+from clmlc.runtime.devices.selection import select_device
 from clmlc.tools.tuning.model import TunableModel
 from clmlc.tools.tuning.search import Search
-from clmlc.tools.tuning.trial import Comparison, Variant
-from clmlc.tuning_records import Record, RecordFile
+from clmlc.tools.tuning.trial import Comparison, Contender
 
 SHAPES = {"x": (1, 4, 6, 6)}
 FEEDS = {"x": np.random.default_rng(0).standard_normal(SHAPES["x"], np.float32)}
@@ -36,7 +36,7 @@ def model(tmp_path):
 def script_timings(monkeypatch, kernel, whole):
     """Makes every changed kernel, and every changed model, take these shares of the time."""
     changed_in = {}
-    make_plan, load = TunableModel.plan, Variant.__init__
+    make_plan, load = TunableModel.plan, Contender.__init__
 
     def plan(self, chosen):
         made = make_plan(self, chosen)
@@ -48,10 +48,10 @@ def script_timings(monkeypatch, kernel, whole):
         self.script = defaultdict(float, changed_in[plan.programs])
 
     monkeypatch.setattr(TunableModel, "plan", plan)
-    monkeypatch.setattr(Variant, "__init__", init)
-    monkeypatch.setattr(Variant, "kernel_seconds", lambda self: self.script)
+    monkeypatch.setattr(Contender, "__init__", init)
+    monkeypatch.setattr(Contender, "kernel_seconds", lambda self: self.script)
     monkeypatch.setattr(
-        Variant, "seconds", lambda self: whole if kernel in self.script.values() else 1.0
+        Contender, "seconds", lambda self: whole if kernel in self.script.values() else 1.0
     )
 
 

@@ -8,10 +8,10 @@ from typing import Any
 
 from onnx import ModelProto
 
+from clmlc._compiling.options import split_target
 from clmlc.errors import Error
 from clmlc.lowering.onnx.loading import load_model
-from clmlc.options import split_target
-from clmlc.runtime.devices import describe
+from clmlc.runtime.devices.selection import describe
 from clmlc.session import InferenceSession
 from clmlc.tools import options
 from clmlc.tools.checking import onnx_graph

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from clmlc.errors import Error
-from clmlc.runtime.devices import describe, select_device
-from clmlc.runtime.executable import Executable
+from clmlc.runtime.devices.selection import describe, select_device
+from clmlc.runtime.execution.executable import Executable
 from clmlc.session import InferenceSession
 from clmlc.tools.checking.divergence import Comparison, Trail, against
 from clmlc.tools.checking.findings import Findings

@@ -8,8 +8,8 @@ from typing import Any
 
 from onnx import ModelProto
 
+from clmlc._serving.feeds import own_copy
 from clmlc.errors import Error
-from clmlc.feeds import own_copy
 from clmlc.tools.feeds import Input
 
 _ONLY_FATAL_LOGS = 4

@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 
-from clmlc.runtime.devices import describe
+from clmlc.runtime.devices.selection import describe
 from clmlc.tools import options
 from clmlc.tools.console import emit
 from clmlc.tools.feeds import feeds_for

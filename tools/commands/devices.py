@@ -4,8 +4,8 @@ import argparse
 import json
 
 from clmlc.errors import Error
-from clmlc.runtime.devices import list_devices
-from clmlc.runtime.drivers import installation_advice
+from clmlc.runtime.devices.drivers import installation_advice
+from clmlc.runtime.devices.selection import list_devices
 from clmlc.tools import options
 from clmlc.tools.console import emit
 from clmlc.tools.tables import format_table

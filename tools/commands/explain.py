@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from clmlc._compiling.sources import load_compiled, open_ir, open_onnx
 from clmlc.lowering.onnx.errors import ValuesNeeded
 from clmlc.runtime.artifact.contents import Argument
-from clmlc.sources import load_compiled, open_ir, open_onnx
 from clmlc.tools import options
 from clmlc.tools.console import emit, progress
 from clmlc.tools.explanation import Explanation, explain

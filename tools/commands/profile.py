@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from clmlc.errors import Error
-from clmlc.runtime.profile import Profile
+from clmlc.runtime.profiling.profile import Profile
 from clmlc.session import InferenceSession
 from clmlc.tools import options
 from clmlc.tools.console import emit, progress

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clmlc._common.files import atomic_write
 from clmlc.errors import Error
-from clmlc.runtime.files import atomic_write
 from clmlc.tools.difference import is_float
 from clmlc.tools.feeds import feeds_for
 from clmlc.tools.options import shape_text

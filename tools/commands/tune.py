@@ -11,13 +11,14 @@ from typing import Any
 
 import pyopencl as cl
 
+from clmlc._compiling.options import options_for
+from clmlc._compiling.sources import load_compiled, open_onnx
+from clmlc._compiling.tuning_records import RecordFile, as_option
+from clmlc._serving.executors import report_host_use
+from clmlc._serving.feeds import Feeds
 from clmlc.errors import Error
-from clmlc.executors import report_host_use
-from clmlc.feeds import Feeds
-from clmlc.options import options_for
-from clmlc.runtime.devices import describe, select_device
-from clmlc.runtime.targets import target_for
-from clmlc.sources import load_compiled, open_onnx
+from clmlc.runtime.devices.selection import describe, select_device
+from clmlc.runtime.devices.targets import target_for
 from clmlc.tools import options
 from clmlc.tools.console import progress
 from clmlc.tools.feeds import feeds_for
@@ -25,7 +26,6 @@ from clmlc.tools.sessions import add_session_options
 from clmlc.tools.tables import abridged, format_table
 from clmlc.tools.tuning.model import TunableModel, import_for
 from clmlc.tools.tuning.search import Search
-from clmlc.tuning_records import RecordFile, as_option
 
 _INTERRUPTED = 128 + signal.SIGINT
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from clmlc._common.records import from_json_data
 from clmlc.errors import Error
-from clmlc.runtime.records import from_json_data
 from clmlc.tools.dataflow import StepOutline
 from clmlc.tools.dump.format import (
     MANIFEST,

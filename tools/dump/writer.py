@@ -8,10 +8,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from clmlc._common.files import atomic_write
 from clmlc.errors import Error
 from clmlc.module import Module
-from clmlc.runtime.devices import describe
-from clmlc.runtime.files import atomic_write
+from clmlc.runtime.devices.selection import describe
 from clmlc.runtime.plan import Call, Launch, Plan, Region
 from clmlc.session import InferenceSession
 from clmlc.tools.console import emit

@@ -10,7 +10,7 @@ import sys
 import pyopencl as cl
 
 from clmlc.errors import Error
-from clmlc.runtime.devices import list_devices
+from clmlc.runtime.devices.selection import list_devices
 
 _GET_PLATFORM_INFO = 1
 

@@ -4,13 +4,13 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from clmlc._common.files import atomic_write
 from clmlc.errors import Error
-from clmlc.runtime.files import atomic_write
 from clmlc.tools.export import c_text
 from clmlc.tools.export.clml_source import Graph, regions_source
 from clmlc.tools.export.host_drivers import working_drivers
 
-_SOURCES = Path(__file__).with_name("project")
+_SOURCES = Path(__file__).parents[2] / "runtime" / "c"
 _MARKER = "exported.cmake"
 
 

@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError, VerifyException
 
-from clmlc.verification import InvalidIRError
+from clmlc._ir.verification import InvalidIRError
 
 _EXPECTATION = re.compile(r"//\s*expected-error\s*(?:@(below|above|[+-]\d+))?\s*\{\{(.*)\}\}")
 _WORD_OFFSETS = {"below": "+1", "above": "-1", None: "0"}

@@ -18,7 +18,9 @@ from xdsl.passes import ModulePass, PassPipeline, get_pass_option_infos
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from clmlc.dialects.graph.weights import (
+from clmlc._ir.text import decode, to_text
+from clmlc._ir.verification import verify
+from clmlc._ir.weights_file import (
     cache_weights,
     load_cached_weights,
     load_weights,
@@ -27,13 +29,11 @@ from clmlc.dialects.graph.weights import (
 )
 from clmlc.errors import Error
 from clmlc.pipelines import PIPELINES, Pipeline, ToOpenCL
-from clmlc.text import decode, to_text
 from clmlc.tools.console import emit, progress
 from clmlc.tools.opt.arguments import add_arguments
 from clmlc.tools.opt.diagnostics import Diagnostic, LocatingParser, expectations_in
 from clmlc.tools.options import shapes_of
 from clmlc.universe import UNIVERSE
-from clmlc.verification import verify
 
 _SEPARATOR = "// -----"
 _ONNX_START = b"\x08"  # The tag of a model's first field, which starts no text.

@@ -8,7 +8,7 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from clmlc.runtime.profile import Profile, Row
+from clmlc.runtime.profiling.profile import Profile, Row
 from clmlc.tools.peak import Peak
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
-from clmlc.runtime.profile import Profile, Row
+from clmlc.runtime.profiling.profile import Profile, Row
 
 GROUPS: dict[str, Callable[[Row], str]] = {
     "name": attrgetter("name"),

@@ -6,7 +6,7 @@ from dataclasses import asdict, fields
 from io import StringIO
 from typing import Any
 
-from clmlc.runtime.profile import Profile
+from clmlc.runtime.profiling.profile import Profile
 from clmlc.tools.reports.summary import Line, View, summarise
 from clmlc.tools.tables import abridged, format_table, printable
 

@@ -8,23 +8,22 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from clmlc import pipelines
-from clmlc.compilation import pipeline_options, with_bodies
+from clmlc._compiling.driver import pipeline_options, with_bodies
+from clmlc._compiling.options import CompileOptions, Shapes
+from clmlc._ir.levels import FinishLevel
 from clmlc.dialects.compute import KernelAttr, KernelOp
 from clmlc.dialects.compute.kernel import Kernel
 from clmlc.dialects.device import target_of
 from clmlc.dialects.provenance import nodes_of, set_nodes
 from clmlc.errors import Error
-from clmlc.levels import FinishLevel
 from clmlc.lowering.emit.plan import emit_plan
 from clmlc.lowering.onnx.errors import ValuesNeeded
 from clmlc.lowering.onnx.host.importer import HostImporter
 from clmlc.lowering.onnx.importer import import_model
 from clmlc.lowering.onnx.loading import load_model
-from clmlc.options import CompileOptions
 from clmlc.passes.compute import schedule
 from clmlc.passes.compute.scheduling.problem import Problem
 from clmlc.runtime.plan import Plan
-from clmlc.sources import Shapes
 from clmlc.tools.tuning.proposals import Schedules
 
 

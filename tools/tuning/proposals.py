@@ -7,6 +7,7 @@ from math import prod
 
 from xdsl.utils.exceptions import VerifyException
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.kernel import Kernel
 from clmlc.dialects.compute.schedule import Schedule, Split
 from clmlc.passes.compute.schedule import candidates, with_schedules
@@ -125,9 +126,9 @@ class _Steps:
         """No work-item is left idle, and on a GPU an axis that had no loop gets none."""
         units = self._units[old.axis]
         tile = min(new.tile, units)
-        tiles = -(-units // tile)
+        tiles = ceil_div(units, tile)
         items = min(new.items, tiles)
-        most_groups = -(-tiles // items)
+        most_groups = ceil_div(tiles, items)
         had_no_loop = old.groups * old.items * old.tile >= units
         fills = had_no_loop and self._problem.target.kind == "gpu" and not self._problem.grouped
         groups = most_groups if fills else min(new.groups, most_groups)

@@ -9,13 +9,13 @@ from typing import Any
 
 import pyopencl as cl
 
+from clmlc._compiling.tuning_records import Record, RecordFile
 from clmlc.dialects.compute.printing import schedule_text
 from clmlc.errors import Error
 from clmlc.tools.tables import abridged, printable
 from clmlc.tools.tuning.model import TunableModel
 from clmlc.tools.tuning.proposals import Proposals, Schedules
-from clmlc.tools.tuning.trial import Comparison, Variant, compare_kernels, interleave
-from clmlc.tuning_records import Record, RecordFile
+from clmlc.tools.tuning.trial import Comparison, Contender, compare_kernels, interleave
 
 Choice = Mapping[str, Schedules]
 """By kernel key."""
@@ -59,7 +59,7 @@ class Search:
         started = time.monotonic()
         self._stored: dict[str, Schedules] = {}
         self.plan = model.plan({})
-        self._incumbent = Variant(self.plan, device, feeds)
+        self._incumbent = Contender(self.plan, device, feeds)
         samples = [self._incumbent.kernel_seconds() for _ in range(3)]
         self._seconds = {key: min(each[key] for each in samples) for key in model.tunables}
         self._round_seconds = time.monotonic() - started
@@ -111,10 +111,10 @@ class Search:
                 choice[key] = proposal
         return choice
 
-    def _variant(self, choice: Choice) -> Variant:
-        return Variant(self._model.plan({**self._stored, **choice}), self._device, self._feeds)
+    def _variant(self, choice: Choice) -> Contender:
+        return Contender(self._model.plan({**self._stored, **choice}), self._device, self._feeds)
 
-    def _faults(self, variant: Variant, choice: Choice) -> dict[str, str]:
+    def _faults(self, variant: Contender, choice: Choice) -> dict[str, str]:
         counts = {key: len(self._model.tunables[key].kernel.writes) for key in choice}
         return variant.faults(self._incumbent, counts)
 
@@ -166,7 +166,7 @@ class Search:
             return
         self._report(f"confirming {len(choice)} kernels")
         plan = self._model.plan({**self._stored, **choice})
-        with closing(Variant(plan, self._device, self._feeds)) as variant:
+        with closing(Contender(plan, self._device, self._feeds)) as variant:
             timings = compare_kernels(self._incumbent, variant, seconds)
         kept = {
             key: each for key, each in choice.items() if timings[key].is_gain(_LEAST_KERNEL_GAIN)
@@ -176,8 +176,8 @@ class Search:
         if len(kept) < len(choice):
             plan = self._model.plan({**self._stored, **kept})
         with (
-            closing(Variant(self.plan, self._device, self._feeds, False)) as before,
-            closing(Variant(plan, self._device, self._feeds, False)) as after,
+            closing(Contender(self.plan, self._device, self._feeds, False)) as before,
+            closing(Contender(plan, self._device, self._feeds, False)) as after,
         ):
             whole = Comparison(*interleave(before.seconds, after.seconds, seconds))
         if not whole.is_gain(_LEAST_MODEL_GAIN):
@@ -185,7 +185,7 @@ class Search:
             return
         self._store(kept, timings)
         self.speedup /= whole.ratio
-        outgoing, self._incumbent = self._incumbent, Variant(plan, self._device, self._feeds)
+        outgoing, self._incumbent = self._incumbent, Contender(plan, self._device, self._feeds)
         self.plan = plan
         outgoing.close()
 

@@ -43,7 +43,7 @@ class Comparison:
         return self.ratio <= 1 - least and 2 * wins - count >= _SIGNIFICANCE * math.sqrt(count)
 
 
-class Variant:
+class Contender:
     """A plan on the device. Kernels are timed inside whole runs, where caches are as in use."""
 
     def __init__(
@@ -71,7 +71,7 @@ class Variant:
                 totals[row.nodes[-1]] += row.duration_ns / 1e9
         return totals
 
-    def faults(self, reference: "Variant", result_counts: Mapping[str, int]) -> dict[str, str]:
+    def faults(self, reference: "Contender", result_counts: Mapping[str, int]) -> dict[str, str]:
         """Why each kernel among `result_counts` fails to match `reference`, if it does.
 
         Every step gets the reference's operands, so an error is blamed only where it arises.
@@ -119,7 +119,7 @@ def interleave(
     return samples
 
 
-def compare_kernels(before: Variant, after: Variant, seconds: float) -> dict[str, Comparison]:
+def compare_kernels(before: Contender, after: Contender, seconds: float) -> dict[str, Comparison]:
     old, new = interleave(before.kernel_seconds, after.kernel_seconds, seconds)
     return {
         key: Comparison([each[key] for each in old], [each[key] for each in new])

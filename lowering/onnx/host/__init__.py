@@ -1,1 +1,1 @@
-"""What runs outside kernels: data-dependent shapes, sequences, strings and control flow."""
+"""Imports what cannot be kernels: data-dependent shapes, sequences, strings and control flow."""

@@ -16,7 +16,6 @@ from clmlc.lowering.onnx.host.operators.table import (
     STRINGS,
     draws_random_numbers,
 )
-from clmlc.lowering.onnx.host.report import FOLLOWS_DATA
 from clmlc.lowering.onnx.host.static_values import STATIC_CONTAINERS, constant_of, type_of
 from clmlc.lowering.onnx.host.subgraphs import (
     CONTROL_FLOW,
@@ -31,6 +30,7 @@ from clmlc.lowering.onnx.limits import MAX_NESTING
 from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.registry import Operators
 from clmlc.lowering.onnx.tensor import Tensor
+from clmlc.passes.device.host_payload import FOLLOWS_DATA
 
 _MAX_FOLDED_ELEMENTS = 2**20
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects import primitives
 from clmlc.dialects.primitives.base import require
 from clmlc.lowering.onnx.errors import Unsupported
@@ -51,7 +52,7 @@ def matmul_n_bits(
         raise Unsupported("only 2, 4 and 8 bits without g_idx are supported")
     require(a.shape[-1:] == (depth,), f"the input {list(a.shape)} does not end in K = {depth}")
     require(block > 0, "block_size must be positive")
-    blocks = -(-depth // block)
+    blocks = ceil_div(depth, block)
     rows = (a.unsqueeze(0) if a.rank == 1 else a).pad_axis(-1, 0, blocks * block - depth)
     scales = scales.reshape(columns, blocks)
     if zero_points is None or zero_points.is_float:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects import primitives
 from clmlc.dialects.primitives.base import broadcast_shapes, require, resized
 from clmlc.lowering.onnx.node import Node
@@ -96,7 +97,7 @@ def split(node: Node, x: Tensor, lengths: Tensor | None = None) -> tuple[Tensor,
         total = x.shape[axis]
         require(node.integer("num_outputs", count) == count, f"it has {count} outputs")
         require(node.opset >= 18 or total % count == 0, f"{total} does not divide by {count}")
-        each = -(-total // count)
+        each = ceil_div(total, count)
         sizes = [max(0, min(each, total - part * each)) for part in range(count)]
     return tuple(x.split(axis, sizes))
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import NodeProto, ValueInfoProto, helper
 
+from clmlc._common.rounding import ceil_div
 from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.tensor import Tensor
 
@@ -26,7 +27,7 @@ def scan_in_stretches(
 ) -> list[Tensor]:
     """The outputs of one forward direction, then its last state. `parameters` are W, R, B and P."""
     builder, (steps, batch, features) = node.builder, x.shape
-    count = -(-steps // _STRETCH)
+    count = ceil_div(steps, _STRETCH)
     lengths = builder.full((batch,), steps, np.int32) if lengths is None else lengths
     remaining = (lengths - builder.iota((count, 1), 0) * _STRETCH).clip(0, _STRETCH)
     padded = x.pad_axis(0, 0, count * _STRETCH - steps)

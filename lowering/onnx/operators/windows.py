@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects.primitives import Shape
 from clmlc.dialects.primitives.base import require
 from clmlc.lowering.onnx.builder import Builder
@@ -96,7 +97,7 @@ def geometry_of(node: Node, x: Tensor, window: Shape) -> Geometry:
     if mode == "NOTSET":
         return geometry
     totals = [
-        0 if mode == "VALID" else (-(-size // stride) - 1) * stride + span - size
+        0 if mode == "VALID" else (ceil_div(size, stride) - 1) * stride + span - size
         for size, stride, span in zip(x.shape[2:], geometry.strides, geometry.spans, strict=True)
     ]
     return with_total_padding(geometry, totals, mode)

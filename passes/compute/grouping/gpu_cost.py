@@ -5,8 +5,9 @@ from functools import cache
 from math import prod
 from typing import NamedTuple
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.formula import arithmetic_cost, walk
-from clmlc.dialects.compute.index import Axis, ceil_div
+from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.dtypes import arithmetic_dtype
 from clmlc.passes.compute import gpu_machine
 from clmlc.passes.compute.dataflow import as_tensor

@@ -5,9 +5,10 @@ from dataclasses import replace
 from itertools import product
 from math import prod
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Load
-from clmlc.dialects.compute.index import Axis, ceil_div
+from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.compute.schedule import Schedule, Split
 from clmlc.passes.compute import machine
 from clmlc.passes.compute.patterns import extent, is_contraction, row_axes

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from clmlc.dialects.compute.index import Axis, ceil_div
+from clmlc._common.rounding import ceil_div
+from clmlc._common.storage import TEXEL_LANES
+from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.compute.kernel import SCRATCH
 from clmlc.dialects.compute.schedule import Schedule, Split
 from clmlc.dialects.compute.staging import local_bytes, panels, steps_of
-from clmlc.dialects.device.placement import TEXEL_LANES
 from clmlc.passes.compute.patterns import extent, row_axes
 from clmlc.passes.compute.scheduling.problem import Problem
 from clmlc.target import KIB

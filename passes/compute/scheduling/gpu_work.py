@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
+from clmlc._common.rounding import ceil_div
+from clmlc._common.storage import TEXEL_LANES
 from clmlc.dialects.compute.formula import Load, Where, arithmetic_cost, walk
-from clmlc.dialects.compute.index import Axis, ceil_div
+from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.compute.schedule import Schedule
 from clmlc.dialects.compute.staging import local_bytes, panels, steps_of
-from clmlc.dialects.device.placement import TEXEL_LANES
 from clmlc.passes.compute import gpu_machine
 from clmlc.passes.compute.gpu_machine import LINE_BYTES, Work
 from clmlc.passes.compute.scheduling.problem import Problem

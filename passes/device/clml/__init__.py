@@ -1,0 +1,1 @@
+"""The CLML backend, and the passes into and out of the clml dialect."""

@@ -1,0 +1,52 @@
+"""CLML as a backend: it takes what verifies as a clml op of the target's version."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from xdsl.ir import Operation
+
+from clmlc.dialects.clml import BACKEND_NAME, layers
+from clmlc.dialects.primitives import IllFormed
+from clmlc.passes.device.backend import Backend, Pattern
+from clmlc.passes.device.clml.composites import COMPOSITES
+from clmlc.passes.device.clml.selection import Selection, select
+from clmlc.target import Target
+
+_NEW_IN_VERSION = {
+    layers.CLIP_VERSION: "Clip",
+    layers.EPSILON_VERSION: f"a batch-norm epsilon other than {layers.BUILT_IN_EPSILON}",
+    layers.INT4_VERSION: "an int4 product",
+}
+
+
+def version_refusal(needed: int, target: Target) -> str | None:
+    if needed <= target.clml_version:
+        return None
+    feature = _NEW_IN_VERSION.get(needed, "every op")
+    return f"{feature} needs CLML version {needed}, and the target has {target.clml_version}"
+
+
+def _refusal(
+    choose: Callable[[Sequence[Operation]], Selection], ops: Sequence[Operation], target: Target
+) -> str | None:
+    try:
+        selection = choose(ops)
+        selection.check(ops[-1].results[0])
+    except IllFormed as error:
+        return str(error)
+    return version_refusal(selection.operator.min_version, target)
+
+
+class ClmlBackend(Backend):
+    name = BACKEND_NAME
+    priority = 10
+    patterns = tuple(
+        Pattern(name, composite.match, partial(_refusal, composite.select))
+        for name, composite in COMPOSITES.items()
+    )
+
+    def unavailable(self, target: Target) -> str | None:
+        return None if target.clml_version else f"CLML is off for the target {target.name}"
+
+    def refusal(self, op: Operation, target: Target) -> str | None:
+        return _refusal(lambda ops: select(ops[0]), [op], target)

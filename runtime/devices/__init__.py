@@ -1,0 +1,1 @@
+"""Finds drivers and devices, and describes what each can do."""

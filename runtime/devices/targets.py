@@ -1,0 +1,106 @@
+"""Describes a real device as a target."""
+
+import re
+from dataclasses import replace
+
+import pyopencl as cl
+
+from clmlc.runtime.devices import processor
+from clmlc.runtime.devices.loader import device_number
+from clmlc.runtime.devices.requirements import Capabilities
+from clmlc.target import NAMED_TARGETS, Target
+
+_POINTER_BYTES = 8
+_IMAGE_PITCH_ALIGNMENT = 0x104A
+_IMAGE_BASE_ADDRESS_ALIGNMENT = 0x104B
+_GPU_FAMILIES = {"mali": "mali", "nvidia": "nvidia", "intel": "intel-gpu"}
+
+
+def is_cpu(device: cl.Device) -> bool:
+    """Simulators claim to be every type of device, and count as GPUs."""
+    return bool(device.type & cl.device_type.CPU) and not device.type & cl.device_type.GPU
+
+
+def features_of(device: cl.Device) -> frozenset[str]:
+    """Which of the features that plans ask for the device has."""
+    present = {"images": device.image_support, "fp64": "cl_khr_fp64" in device.extensions.split()}
+    return frozenset(feature for feature, supported in present.items() if supported)
+
+
+def image_alignment(device: cl.Device) -> tuple[int, int] | None:
+    """The pitch and base alignment, in pixels, of images over buffers; None without them."""
+    pitch = device_number(device, _IMAGE_PITCH_ALIGNMENT) if device.image_support else 0
+    offered = device.version.startswith("OpenCL 2") or "image2d_from_buffer" in device.extensions
+    if not pitch or not offered:
+        return None
+    return pitch, max(device_number(device, _IMAGE_BASE_ADDRESS_ALIGNMENT), 1)
+
+
+def target_for(device: cl.Device) -> Target:
+    """The target "auto": the nearest named target, within the limits that the device reports."""
+    nearest = _cpu_target(device) if is_cpu(device) else gpu_target(identification(device))
+    features, alignment = features_of(device), image_alignment(device)
+    image_side = min(device.image2d_max_width, device.image2d_max_height)
+    return replace(
+        nearest,
+        compute_units=_compute_units(device),
+        max_work_group=min(nearest.max_work_group, device.max_work_group_size),
+        local_memory_bytes=min(nearest.local_memory_bytes, device.local_mem_size),
+        max_arguments=min(nearest.max_arguments, device.max_parameter_size // _POINTER_BYTES),
+        textures=nearest.textures and "images" in features,
+        max_image_side=min(nearest.max_image_side, image_side or nearest.max_image_side),
+        image_from_buffer=nearest.image_from_buffer and alignment is not None,
+        image_pitch_pixels=alignment[0] if alignment else nearest.image_pitch_pixels,
+        fp64="fp64" in features,
+    )
+
+
+def identification(device: cl.Device) -> str:
+    """The text in which to look for a model. Some Adrenos give theirs only in the version."""
+    return f"{device.name} {device.version} {device.vendor}".lower()
+
+
+def gpu_target(identification: str) -> Target:
+    """The named target that is nearest to a GPU."""
+    if "adreno" not in identification:
+        families = (name for word, name in _GPU_FAMILIES.items() if word in identification)
+        return NAMED_TARGETS[next(families, "gpu")]
+    models = {int(name[7:]): name for name in NAMED_TARGETS if name.startswith("adreno-")}
+    stated = re.search(r"adreno[^0-9a-z]*(?:tm\W*)?(\d{3})", identification)
+    # The oldest target avoids the most driver bugs, so it suits a model that is not stated.
+    model = int(stated[1]) if stated else min(models)
+    nearest = min(models, key=lambda known: (abs(known // 100 - model // 100), abs(known - model)))
+    return NAMED_TARGETS[models[nearest]]
+
+
+def _cpu_target(device: cl.Device) -> Target:
+    if processor.is_arm():
+        nearest = NAMED_TARGETS["cpu-neon"]
+    elif device.native_vector_width_float >= 16:
+        nearest = NAMED_TARGETS["cpu-avx512"]
+    elif device.native_vector_width_float == 4:
+        nearest = replace(NAMED_TARGETS["cpu"], vector_lanes=4)
+    else:
+        nearest = NAMED_TARGETS["cpu"]
+    return replace(
+        nearest,
+        l1_bytes=processor.data_cache_bytes(1) or nearest.l1_bytes,
+        l2_bytes=processor.data_cache_bytes(2) or nearest.l2_bytes,
+    )
+
+
+def _compute_units(device: cl.Device) -> int:
+    units = device.max_compute_units
+    return min(units, processor.usable_cores()) if is_cpu(device) else units
+
+
+def capabilities_of(device: cl.Device) -> Capabilities:
+    return Capabilities(
+        "cpu" if is_cpu(device) else "gpu",
+        identification(device),
+        device.native_vector_width_float,
+        features_of(device),
+        device.max_work_group_size,
+        device.image2d_max_width,
+        device.image2d_max_height,
+    )

@@ -1,0 +1,95 @@
+"""Everything that a session owns on its device."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, ParamSpec, TypeVar
+from weakref import WeakSet
+
+import pyopencl as cl
+
+from clmlc.errors import Error
+from clmlc.runtime.devices.requirements import shortfalls
+from clmlc.runtime.devices.selection import DeviceChoice, describe
+from clmlc.runtime.execution.executable import Executable, no_executor
+from clmlc.runtime.execution.parallel_build import build_programs
+from clmlc.runtime.execution.replay import Replay
+from clmlc.runtime.execution.resources import Resources, driver_errors
+from clmlc.runtime.hooks import CallContext, Executor, RegionProvider
+from clmlc.runtime.plan import Plan
+
+Extension = TypeVar("Extension")
+Arguments = ParamSpec("Arguments")
+
+
+class Engine(Resources):
+    """Loads plans, and keeps the extensions that they share."""
+
+    def __init__(
+        self, device: DeviceChoice = None, *, profile: bool = False, replay: str = "auto"
+    ) -> None:
+        super().__init__(device, profile, replay)
+        self.lock = threading.RLock()
+        self.closed = False
+        self._executables = WeakSet[Executable]()
+        self._extensions: dict[object, Any] = {Replay: self.replay}
+
+    def load(self, plan: Plan, executor: Executor = no_executor) -> Executable:
+        """`executor` prepares the calls of `plan` and of its bodies."""
+        if lacking := shortfalls(plan, self.capabilities):
+            raise Error(
+                f"{describe(self.device)} lacks {', '.join(lacking)}, which this model needs "
+                f"when compiled for {plan.target.name}; use another target or device"
+            )
+        with driver_errors(self.device, "load the model"):
+            programs = build_programs(self, plan)
+        executable = Executable(
+            self, plan, programs, lambda call: executor(call, self._call_context(executor))
+        )
+        self._executables.add(executable)
+        return executable
+
+    def _call_context(self, executor: Executor) -> CallContext:
+        loaded: dict[int, tuple[Plan, Executable]] = {}
+
+        def run_body(body: Plan, inputs: Sequence[Any]) -> list[Any]:
+            if id(body) not in loaded:
+                loaded[id(body)] = body, self.load(body, executor)
+            return loaded[id(body)][1].run(inputs, borrow=True)
+
+        return CallContext(run_body, self.profiler and self.profiler.add_part_of_call)
+
+    def add_region_provider(self, provider: RegionProvider) -> None:
+        """From the next run on, `provider` may take over regions."""
+        with self.lock:
+            self.region_providers.append(provider)
+
+    def extension(
+        self,
+        kind: Callable[Concatenate["Engine", Arguments], Extension],
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Extension:
+        """The one `kind(engine, ...)` of this engine. Only the first request's arguments count."""
+        with self.lock:
+            if self.closed:
+                raise Error("this session is closed; open a new one")
+            if kind not in self._extensions:
+                self._extensions[kind] = kind(self, *arguments, **keywords)
+            return self._extensions[kind]
+
+    def close(self) -> None:
+        """Closes each extension once, newest first, even if one of them fails."""
+        with self.lock, contextlib.ExitStack() as stack:
+            if self.closed:
+                return
+            self.closed = True
+            for extension in self._extensions.values():
+                if hasattr(extension, "close"):
+                    stack.callback(extension.close)
+            for executable in self._executables:
+                stack.callback(executable.close)
+            self._extensions.clear()
+            self.region_providers.clear()
+            with contextlib.suppress(cl.Error):
+                self.queue.finish()  # An extension may have enqueued work.

@@ -1,0 +1,121 @@
+"""Spreads a cold build over processes, because CPU drivers compile one kernel at a time.
+
+Each helper builds some of the programs, and leaves the result in a cache where this process then
+finds it. A helper that fails therefore only costs time.
+"""
+
+import contextlib
+import subprocess
+import sys
+import tempfile
+from collections.abc import Generator, Sequence
+from dataclasses import replace
+
+from clmlc.runtime.artifact.contents import Signature, Variant
+from clmlc.runtime.artifact.writer import artifact_chunks
+from clmlc.runtime.devices import processor
+from clmlc.runtime.devices.drivers import is_intel_cpu, is_pocl
+from clmlc.runtime.devices.verdicts import can_start_python, child_environment
+from clmlc.runtime.execution.executable import Executable
+from clmlc.runtime.execution.resources import Resources
+from clmlc.runtime.plan import Launch, Plan, Region, StoredTensor
+from clmlc.runtime.programs.building import BuiltProgram
+
+SOURCE_BYTES_PER_PROCESS = 100_000
+"""Less than this builds in about the time that a helper takes to start."""
+_MAX_PROCESSES = 4
+_TIMEOUT_SECONDS = 600
+
+
+def build_programs(resources: Resources, plan: Plan) -> list[BuiltProgram]:
+    """Every program of `plan`."""
+    shares = _shares(resources, plan)
+    built: dict[str, BuiltProgram] = {}
+    with contextlib.ExitStack() as helpers:
+        for share in shares[1:]:
+            with contextlib.suppress(OSError):
+                helpers.enter_context(_helper(resources, share))
+        if shares:
+            built = warm_up(resources, shares[0])
+    return [built.get(source) or resources.programs.build(source) for source in plan.programs]
+
+
+def warm_up(resources: Resources, plan: Plan) -> dict[str, BuiltProgram]:
+    """Builds into the caches. PoCL compiles a kernel only at its launch, so there each is run."""
+    programs = {source: resources.programs.build(source) for source in plan.programs}
+    if is_pocl(resources.device):
+        for launch in _launches(plan, range(len(plan.programs))):
+            program = programs[plan.programs[launch.program]]
+            Executable(resources, _only(plan, [launch]), [program]).run([])
+    return programs
+
+
+def _shares(resources: Resources, plan: Plan) -> list[Plan]:
+    """What each process builds, this one first; none if helpers would not pay."""
+    known_driver = is_pocl(resources.device) or is_intel_cpu(resources.device)
+    if len(plan.programs) < 2 or not (known_driver and resources.cache.limit_bytes):
+        return []
+    sizes = {
+        number: len(source)
+        for number, source in enumerate(plan.programs)
+        if not resources.programs.is_cached(source)
+    }
+    worthwhile = sum(sizes.values()) // SOURCE_BYTES_PER_PROCESS
+    count = min(worthwhile, len(sizes), processor.usable_cores(), _MAX_PROCESSES)
+    if count < 2 or not can_start_python():
+        return []
+    shares: list[list[int]] = [[] for _ in range(count)]
+    for number in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        min(shares, key=lambda share: sum(sizes[each] for each in share)).append(number)
+    return [_only(plan, _launches(plan, share)) for share in shares]
+
+
+def _launches(plan: Plan, programs: Sequence[int]) -> list[Launch]:
+    """One launch for each kernel and grid."""
+    launches = (s for s in plan.steps if isinstance(s, Launch) and s.program in programs)
+    return list({(s.program, s.kernel, s.global_size, s.local_size): s for s in launches}.values())
+
+
+def _only(plan: Plan, launches: Sequence[Launch]) -> Plan:
+    """A plan of just these launches, on blank tensors."""
+    tensors: list[StoredTensor] = []
+    sources: dict[str, int] = {}
+    steps: list[Launch] = []
+    for launch in launches:
+        arguments = tuple(range(len(tensors), len(tensors) + len(launch.arguments)))
+        tensors += [_blank(plan.tensors[index]) for index in launch.arguments]
+        program = sources.setdefault(plan.programs[launch.program], len(sources))
+        steps.append(replace(launch, program=program, arguments=arguments))
+    regions = (Region("build", "opencl", 0, len(steps), (), ()),)
+    parts = tuple(tensors), (), (), tuple(sources), tuple(steps), regions
+    return Plan(plan.target, plan.precision, *parts, arena_bytes=0)
+
+
+def _blank(tensor: StoredTensor) -> StoredTensor:
+    texture = tensor.texture and replace(tensor.texture, image=None, row_pitch=0)
+    storage = "arena" if texture else "output"
+    return replace(tensor, storage=storage, offset=0, constant="", texture=texture)
+
+
+@contextlib.contextmanager
+def _helper(resources: Resources, plan: Plan) -> Generator[None]:
+    """Starts a helper, and waits for it when the block ends."""
+    device = resources.device
+    command = [sys.executable, "-P", "-m", "clmlc.runtime.execution.build_helper"]
+    with tempfile.TemporaryFile() as job:
+        job.writelines(artifact_chunks(Signature((), ()), [Variant(plan)]))
+        job.seek(0)
+        process = subprocess.Popen(
+            [*command, device.platform.version, device.name],
+            env=child_environment(),
+            stdin=job,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+    try:
+        yield
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(_TIMEOUT_SECONDS)
+    finally:
+        process.kill()
+        process.wait()

@@ -1,0 +1,121 @@
+"""The values of a loaded plan's tensors, and the ways into and out of them."""
+
+import time
+from typing import Any, cast
+
+import numpy as np
+import pyopencl as cl
+
+from clmlc.runtime.dtypes import Array, dtype_named, is_device_array
+from clmlc.runtime.layouts import row_major, stored_bytes
+from clmlc.runtime.memory.allocator import Memory, download, upload
+from clmlc.runtime.plan import Plan
+from clmlc.runtime.profiling.profile import Row
+from clmlc.runtime.profiling.profiler import Profiler
+
+
+class Values:
+    """Reads and writes row-major tensors. The queue must be idle, except for `download`."""
+
+    def __init__(self, plan: Plan, memory: dict[int, Memory], queue: cl.CommandQueue) -> None:
+        self._plan = plan
+        self._memory = memory
+        self._queue = queue
+        self._views = {
+            index: row_major(plan.tensors[index], place.host)
+            for index, place in memory.items()
+            if place.host is not None and plan.tensors[index].block is None
+        }
+        self.on_host: dict[int, Any] = {}
+        """The host values of the run in progress."""
+
+    def write(self, index: int, value: Any, profiler: Profiler | None) -> None:
+        """`value` has the tensor's shape and dtype, in any strides and byte order."""
+        tensor = self._plan.tensors[index]
+        if tensor.storage == "host":
+            self.on_host[index] = value.get() if is_device_array(value) else value
+            return
+        if not value.size:
+            return
+        start = time.perf_counter_ns() if profiler else 0
+        if is_device_array(value):
+            cl.enqueue_copy(
+                self._queue,
+                self._memory[index].buffer,
+                value.base_data,
+                byte_count=value.nbytes,
+                src_offset=value.offset,
+            ).wait()
+        elif (view := self._views.get(index)) is not None:
+            view[...] = value
+        else:
+            upload(self._queue, tensor, self._memory[index], value)
+        if profiler:
+            profiler.add_interval(self._transfer(index, True), start, time.perf_counter_ns())
+
+    def read(self, index: int, profiler: Profiler | None) -> Any:
+        """A host value, a read-only constant, or a new array."""
+        tensor = self._plan.tensors[index]
+        if tensor.storage in ("host", "constant"):
+            return self.download(index)
+        start = time.perf_counter_ns() if profiler else 0
+        view = self._views.get(index)
+        value = self.download(index) if view is None else view.copy()
+        if profiler:
+            profiler.add_interval(self._transfer(index, False), start, time.perf_counter_ns())
+        return value
+
+    def read_output(self, index: int, profiler: Profiler | None) -> Any:
+        """A value that shares no memory with the plan or with the caller's inputs."""
+        value = self.read(index, profiler)
+        shared = self._plan.tensors[index].storage in ("host", "constant")
+        return _copied(value) if shared else value
+
+    def read_on_device(self, index: int, profiler: Profiler | None) -> Any:
+        """A new pyopencl array. Values that have no such form stay on the host."""
+        import pyopencl.array
+
+        tensor = self._plan.tensors[index]
+        if tensor.storage in ("host", "constant"):
+            value = self.read_output(index, profiler)
+            if not isinstance(value, np.ndarray) or cast(Array, value).dtype.kind not in "biuf":
+                return cast(Any, value)
+            return pyopencl.array.to_device(self._queue, cast(Array, value))
+        array = pyopencl.array.Array(self._queue, tensor.shape, dtype_named(tensor.dtype))
+        if array.size:
+            start = time.perf_counter_ns()
+            source, target = self._memory[index].buffer, cast(cl.Buffer, array.base_data)
+            cl.enqueue_copy(self._queue, target, source, byte_count=stored_bytes(tensor)).wait()
+            if profiler:
+                profiler.add_interval(self._transfer(index, False), start, time.perf_counter_ns())
+        return array
+
+    def download(self, index: int) -> Any:
+        """Any live tensor in row-major order, whatever its layout and scope."""
+        tensor = self._plan.tensors[index]
+        if tensor.storage == "host":
+            return self.on_host[index]
+        if tensor.storage == "constant":
+            return row_major(tensor, self._plan.constants[tensor.constant])
+        return download(self._queue, tensor, self._memory[index])
+
+    def _transfer(self, index: int, inwards: bool) -> Row:
+        tensor = self._plan.tensors[index]
+        ports = self._plan.inputs if inwards else self._plan.outputs
+        name = next((port.name for port in ports if port.tensor == index), tensor.name)
+        return Row(
+            f"{'write' if inwards else 'read'} {name or f'tensor {index}'}",
+            "transfer",
+            0,
+            0,
+            scope=tensor.scope,
+            bytes=stored_bytes(tensor),
+            reads=() if inwards else (index,),
+            writes=(index,) if inwards else (),
+        )
+
+
+def _copied(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_copied(item) for item in cast(list[Any], value)]
+    return cast(Array, value).copy() if isinstance(value, np.ndarray) else value

@@ -1,0 +1,1 @@
+"""Device memory: where tensors and weights lie."""

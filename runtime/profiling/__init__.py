@@ -1,0 +1,1 @@
+"""Profiles, and how a run collects one."""

@@ -1,0 +1,1 @@
+"""Builds programs, and binds their kernels."""

@@ -1,0 +1,84 @@
+"""Kernels, called through ctypes.
+
+pyopencl generates Python code for every kernel object and keeps it in a database in the user's
+cache directory. That is slow for hundreds of launches, and fails where the directory is unusable.
+"""
+
+import contextlib
+import weakref
+from collections.abc import Callable, Sequence
+from ctypes import byref, c_char_p, c_int32, c_size_t, c_uint32, c_void_p, sizeof
+from functools import partial
+
+import pyopencl as cl
+
+from clmlc.runtime.devices.loader import core_function
+
+
+class StatusError(Exception):
+    """An OpenCL function has returned an error code."""
+
+    def __init__(self, function: str, status: int) -> None:
+        name = str(status)
+        with contextlib.suppress(ValueError):
+            name = cl.status_code.to_string(status)
+        super().__init__(f"{function} failed: {name}")
+
+
+class KernelFunctions:
+    """The entry points that launches use."""
+
+    def __init__(self) -> None:
+        pointer, count = c_void_p, c_uint32
+        self.create = core_function("clCreateKernel", pointer, pointer, c_char_p, pointer)
+        self.release = core_function("clReleaseKernel", c_int32, pointer)
+        self.set_argument = core_function(
+            "clSetKernelArg", c_int32, pointer, count, c_size_t, pointer
+        )
+        # With no argument types ctypes converts nothing, and `BoundLaunch` has done so in advance.
+        self.enqueue = core_function("clEnqueueNDRangeKernel", c_int32)
+
+
+class BoundLaunch:
+    """A kernel with its arguments set, and its grid."""
+
+    def __init__(
+        self,
+        functions: KernelFunctions,
+        queue: cl.CommandQueue,
+        program: int,
+        name: str,
+        arguments: Sequence[cl.Buffer | cl.Image],
+        grid: tuple[Sequence[int], Sequence[int]],
+    ) -> None:
+        status = c_int32()
+        self.name = name
+        self.kernel = c_void_p(functions.create(program, name.encode(), byref(status)))
+        if status.value:
+            raise StatusError(f"clCreateKernel({name})", status.value)
+        weakref.finalize(self, functions.release, self.kernel).atexit = False
+        for position, argument in enumerate(arguments):
+            handle = c_void_p(argument.int_ptr)
+            if code := functions.set_argument(self.kernel, position, sizeof(handle), byref(handle)):
+                raise StatusError(f"clSetKernelArg({name}, {position})", code)
+        global_size, local_size = grid
+        sizes = c_size_t * len(global_size)
+        self.is_empty = not all(global_size)
+        group = sizes(*local_size) if local_size else None
+        self.grid = len(global_size), None, sizes(*global_size), group
+        """Dimensions, offset, global size and local size, as OpenCL's functions take them."""
+        self._keep_alive = queue, arguments
+        self._enqueue = partial(
+            functions.enqueue, c_void_p(queue.int_ptr), self.kernel, *self.grid, 0, None
+        )
+        self.enqueue: Callable[[], int] = partial(self._enqueue, None)
+        """Returns the status, for `check`."""
+
+    def enqueue_with_event(self) -> cl.Event:
+        event = c_void_p()
+        self.check(self._enqueue(byref(event)))
+        return cl.Event.from_int_ptr(event.value or 0, retain=False)
+
+    def check(self, status: int) -> None:
+        if status:
+            raise StatusError(f"clEnqueueNDRangeKernel({self.name})", status)

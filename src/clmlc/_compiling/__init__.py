@@ -1,0 +1,1 @@
+"""Drives the compiler: recognise a model, look it up in the cache, and compile it."""

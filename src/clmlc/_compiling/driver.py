@@ -1,0 +1,65 @@
+"""Drives the compiler from a model or IR to a plan. Importing this imports xDSL."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from onnx import ModelProto
+from xdsl.dialects.builtin import ModuleOp
+
+from clmlc import pipelines
+from clmlc._compiling.options import CompileOptions, Shapes
+from clmlc._host.bodies import attach_bodies
+from clmlc._ir.text import load_ir
+from clmlc._ir.verification import verify
+from clmlc.dialects.device.target import TargetAttr
+from clmlc.lowering.onnx.host.importer import HostImporter
+from clmlc.lowering.onnx.importer import import_model
+from clmlc.lowering.onnx.support import check_support
+from clmlc.module import Module
+from clmlc.runtime.dtypes import Array
+from clmlc.runtime.plan import Plan
+
+
+def check_model(model: ModelProto) -> None:
+    check_support(model, HostImporter().operators)
+
+
+def compile_model(
+    model: ModelProto, shapes: Shapes, values: Mapping[str, Array], options: CompileOptions
+) -> Plan:
+    return _to_plan(import_model(model, shapes, values, dynamic=HostImporter()), options)
+
+
+class IrProgram:
+    """IR at any level. Compiling leaves the caller's copy as it is."""
+
+    def __init__(self, source: object) -> None:
+        if isinstance(source, ModuleOp):
+            verify(source)
+        self._module = source if isinstance(source, ModuleOp) else load_ir(str(source))
+
+    def compile(self, options: CompileOptions) -> Module:
+        return Module.from_plan(_to_plan(self._module.clone(), options))
+
+
+def _to_plan(module: ModuleOp, options: CompileOptions) -> Plan:
+    return with_bodies(pipelines.to_plan(module, pipeline_options(module, options)), options)
+
+
+def pipeline_options(module: ModuleOp, options: CompileOptions) -> pipelines.Options:
+    has_target = any(isinstance(attribute, TargetAttr) for attribute in module.attributes.values())
+    return pipelines.Options(
+        target=None if has_target and options.automatic else options.target,
+        precision=options.precision,
+        clml_version=options.clml_version,
+        pins=options.pins,
+        min_region_flops=options.min_region_flops,
+        extra_passes=options.extra_passes,
+        tuned=options.tuned,
+    )
+
+
+def with_bodies(plan: Plan, options: CompileOptions) -> Plan:
+    # Pins name nodes of the whole model, so a body is not expected to have them.
+    for_bodies = replace(options, target=plan.target, precision=plan.precision, pins=None)
+    return attach_bodies(plan, lambda body: compile_model(body, {}, {}, for_bodies))

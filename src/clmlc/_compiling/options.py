@@ -1,0 +1,74 @@
+"""The options of one compilation, checked, and free of xDSL so that cache hits need none."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from clmlc.errors import Error
+from clmlc.target import Target, named_target
+
+if TYPE_CHECKING:
+    from xdsl.passes import ModulePass
+
+PRECISIONS = ("fp32", "fp16")
+
+Shapes = Mapping[str, tuple[int, ...] | None]
+"""By the name of each input that is given. None stands for a value that is no numeric tensor."""
+
+
+@dataclass(frozen=True)
+class CompileOptions:
+    """Its `repr` is part of the cache key, so every field needs one that tells values apart."""
+
+    target: Target
+    precision: str = "fp32"
+    clml_version: int | None = None
+    pins: Mapping[str, str] | None = None
+    min_region_flops: int | None = None
+    extra_passes: Mapping[str, Sequence[ModulePass]] = field(default_factory=dict[str, Any])
+    automatic: bool = False
+    """Whether the target came from the device. IR that names its own target then keeps it."""
+    tuned: tuple[str, ...] = ()
+    """The tuning records of the device, if it is known."""
+
+    def __post_init__(self) -> None:
+        check_precision(self.precision)
+        for name in ("clml_version", "min_region_flops"):
+            value = getattr(self, name)
+            if value is not None and (type(value) is not int or value < 0):
+                raise Error(f"{name} must be None or a whole number from 0 up, not {value!r}")
+        for name in ("pins", "extra_passes"):
+            if not isinstance(getattr(self, name) or {}, Mapping):
+                raise Error(f"{name} must be a dictionary, not {getattr(self, name)!r}")
+
+
+def options_for(
+    target: str | Target, automatic: Callable[[], Target], precision: str | None, **rest: Any
+) -> CompileOptions:
+    """Resolves a target that may be "auto", and may end in its own precision."""
+    given = {name: value for name, value in rest.items() if value is not None}
+    if isinstance(target, Target):
+        return CompileOptions(target, precision or "fp32", **given)
+    name, precision = split_target(target, precision)
+    options = CompileOptions(named_target("cpu"), precision or "fp32", **given)
+    if name == "auto":
+        return replace(options, target=automatic(), automatic=True)
+    return replace(options, target=named_target(name))
+
+
+def split_target(target: object, precision: str | None) -> tuple[str, str | None]:
+    """The name in "adreno-740:fp16", and its precision if it has one, or else `precision`."""
+    if not isinstance(target, str | Target):
+        raise Error(f"target must be a name, such as 'auto' or 'adreno-740', not {target!r}")
+    name, _, suffix = target.partition(":") if isinstance(target, str) else (target.name, "", "")
+    for stated in (precision, suffix or None):
+        if stated is not None:
+            check_precision(stated)
+    return name, suffix or precision
+
+
+def check_precision(precision: object) -> None:
+    if precision not in PRECISIONS:
+        raise Error(f"unknown precision {precision!r}; choose {' or '.join(PRECISIONS)}")

@@ -1,0 +1,1 @@
+"""The host backend, which runs in NumPy the regions that cannot be kernels."""

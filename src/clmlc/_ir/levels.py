@@ -1,0 +1,91 @@
+"""The levels that a module descends through, and what each may contain."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp, StringAttr, i64
+from xdsl.dialects.func import FuncOp
+from xdsl.passes import ModulePass
+from xdsl.utils.exceptions import VerifyException
+
+from clmlc._ir.verification import InvalidIRError, verify
+from clmlc.dialects.graph.base import spec_of
+from clmlc.dialects.graph.host import OpaqueType
+from clmlc.errors import Error
+
+LEVELS = ("graph", "device", "compute", "opencl")
+
+_MARK = "clmlc.level"
+_VERSION = "clmlc.version"
+_CURRENT_VERSION = IntegerAttr(1, i64)
+"""Also that of IR which states no version."""
+_STRUCTURE = {"builtin.module", "func"}
+
+# Dialects, or single ops, that are legal once a level is finished.
+_LEGAL = {
+    "graph": _STRUCTURE | {"graph", "device.copy"},
+    "device": _STRUCTURE | {"graph", "device", "clml"},
+    "compute": _STRUCTURE
+    | {"compute", "device.call", "graph.constant", "graph.scan", "graph.scatter", "graph.topk"},
+    "opencl": _STRUCTURE | {"opencl", "scf", "graph.constant"},
+}
+
+
+def rank_of(level: str) -> int:
+    """How many levels come before `level`."""
+    if level not in LEVELS:
+        raise Error(f"unknown level {level!r}; choose {', '.join(LEVELS)}")
+    return LEVELS.index(level)
+
+
+def level_of(module: ModuleOp) -> str | None:
+    """The last level that `module` has finished, or None if it has just been imported.
+
+    Pipelines leave a mark. IR that was written by hand is told by its ops.
+    """
+    version = module.attributes.get(_VERSION, _CURRENT_VERSION)
+    if version != _CURRENT_VERSION:
+        raise Error(f"this IR has the version {version}, and only 1 is known; upgrade clmlc")
+    mark = module.attributes.get(_MARK)
+    if isinstance(mark, StringAttr):
+        return LEVELS[rank_of(mark.data)]
+    ops = list(module.walk())
+    dialects = {op.dialect_name() for op in ops}
+    for level in ("opencl", "compute"):
+        if level in dialects:
+            return level
+    return "device" if any("device.backend" in op.attributes for op in ops) else None
+
+
+@dataclass(frozen=True)
+class FinishLevel(ModulePass):
+    """Verifies the module, checks that every op is legal at a level, and records that level."""
+
+    name = "finish-level"
+
+    level: str
+    check: bool = True
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.check:
+            self._check(op)
+        op.attributes[_MARK] = StringAttr(self.level)
+
+    def _check(self, op: ModuleOp) -> None:
+        legal = _LEGAL[LEVELS[rank_of(self.level)]]
+        for nested in op.walk():
+            if nested.name not in legal and nested.dialect_name() not in legal:
+                raise InvalidIRError(nested, f"is not legal at the {self.level} level")
+            if self.level == "graph" and isinstance(nested, FuncOp):
+                _check_arguments(nested)
+        verify(op)
+
+
+def _check_arguments(function: FuncOp) -> None:
+    """Ops verify their own operands, but an argument may be unused, or returned as it is."""
+    for type_ in function.function_type.inputs:
+        try:
+            if not isinstance(type_, OpaqueType):
+                spec_of(type_)
+        except VerifyException as error:
+            raise InvalidIRError(function, str(error)) from error

@@ -1,0 +1,113 @@
+"""Chooses among the variants of a compiled module."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from clmlc._compiling.options import CompileOptions, Shapes, split_target
+from clmlc._serving.feeds import shape_text
+from clmlc.errors import Error
+from clmlc.module import Module
+from clmlc.runtime.artifact.contents import Argument, Signature, Variant
+from clmlc.runtime.devices.requirements import Capabilities, shortfalls, suitability
+from clmlc.runtime.dtypes import Array
+from clmlc.runtime.memory.weights import Weights
+from clmlc.runtime.plan import Plan
+
+
+def choose_variants(
+    module: Module, device: Capabilities, target: object = "auto", precision: str | None = None
+) -> list[Variant]:
+    """The variants, one for each set of shapes, of the target that suits the device best."""
+    name, precision = split_target(target, precision)
+    wanted = [
+        variant
+        for variant in module.variants
+        if name in ("auto", variant.plan.target.name)
+        and precision in (None, variant.plan.precision)
+    ]
+    if not wanted:
+        held = ", ".join(dict.fromkeys(variant.name for variant in module.variants))
+        asked = ":".join(part for part in (name, precision) if part and part != "auto")
+        raise Error(f"this module has no variant for {asked}; it has {held}")
+    lacking = {variant: shortfalls(variant.plan, device) for variant in wanted}
+    supported = [variant for variant in wanted if not lacking[variant]]
+    if not supported:
+        needs = dict.fromkeys(f"{v.name} needs {' and '.join(lacking[v])}" for v in wanted)
+        raise Error(
+            f"the device supports no variant of this module: {'; '.join(needs)}. "
+            "Choose another device, or compile the model for this one"
+        )
+    best = max(supported, key=lambda variant: suitability(variant.plan.target, device))
+    return [variant for variant in supported if variant.name == best.name]
+
+
+def has_values(variant: Variant, value_of: Callable[[str], Array | None]) -> bool:
+    """Whether the inputs are, bit for bit, those that were compiled into `variant`."""
+    for name, fixed in variant.fixed.items():
+        value = value_of(name)
+        if value is None or (value.shape, value.tobytes()) != (fixed.shape, fixed.tobytes()):
+            return False
+    return True
+
+
+def refined(signature: Signature, plans: Sequence[Plan]) -> Signature:
+    """`signature` with the sizes and types on which all of `plans` agree."""
+    actual = [Module.from_plan(plan).signature for plan in plans]
+    return Signature(
+        _refined(signature.inputs, [each.inputs for each in actual]),
+        _refined(signature.outputs, [each.outputs for each in actual]),
+    )
+
+
+def _refined(
+    declared: Sequence[Argument], actual: Sequence[Sequence[Argument]]
+) -> tuple[Argument, ...]:
+    by_name = [{argument.name: argument for argument in arguments} for arguments in actual]
+    result: list[Argument] = []
+    for argument in declared:
+        found = [known[argument.name] for known in by_name if argument.name in known]
+        shapes = [each.shape for each in found if each.shape is not None]
+        if len(shapes) == len(actual) and len(set(map(len, shapes))) == 1:
+            same_rank = argument.shape is not None and len(argument.shape) == len(shapes[0])
+            names = argument.shape if same_rank and argument.shape else [None] * len(shapes[0])
+            sizes = zip(names, *shapes, strict=True)
+            shape = tuple(rest[0] if len(set(rest)) == 1 else name for name, *rest in sizes)
+            argument = replace(argument, type=argument.type or found[0].type, shape=shape)
+        result.append(argument)
+    return tuple(result)
+
+
+class Precompiled:
+    """Variants that stand in for a compiler."""
+
+    def __init__(self, module: Module, variants: Sequence[Variant]) -> None:
+        self.signature = module.signature
+        self.variants = list(variants)
+
+    def keep_only_shared(self, weights: Weights) -> None:
+        """Trades the constants for the session's copies, so that nothing depends on the file."""
+        self.variants = [replace(each, plan=weights.share(each.plan)) for each in self.variants]
+
+    def specialise(
+        self, shapes: Shapes, value_of: Callable[[str], Array | None], options: CompileOptions
+    ) -> Variant:
+        for variant in self.variants:
+            names = {port.name for port in variant.plan.inputs}
+            same_shapes = variant.shapes.items() <= shapes.items()
+            if names == set(shapes) and same_shapes and has_values(variant, value_of):
+                return variant
+        held = " or ".join(_describe(variant) for variant in self.variants)
+        raise Error(
+            f"this module was compiled only for {held}, and was given {_shapes_text(shapes)}; "
+            "compile it for these inputs too, or run the .onnx file"
+        )
+
+
+def _describe(variant: Variant) -> str:
+    values = [f"{name!r} = {value.tolist()}" for name, value in variant.fixed.items()]
+    return " with ".join([_shapes_text(variant.shapes), *values])
+
+
+def _shapes_text(shapes: Shapes) -> str:
+    texts = (f"{name!r} {shape_text(shape)}" for name, shape in shapes.items() if shape is not None)
+    return ", ".join(texts) or "no tensors"
