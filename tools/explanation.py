@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from clmlc._common.storage import TEXEL_LANES
 from clmlc._compiling.sources import Model, load_compiled
 from clmlc._ir.text import new_context
 from clmlc.compiler import compile
@@ -213,7 +214,7 @@ def _copies(module: ModuleOp, plan: Plan) -> dict[str, int]:
 
 def _memory(plan: Plan) -> dict[str, int]:
     images = sum(
-        image.width * image.height * device.TEXEL_LANES * np.dtype(image.dtype).itemsize
+        image.width * image.height * TEXEL_LANES * np.dtype(image.dtype).itemsize
         for image in plan.images
     )
     return {

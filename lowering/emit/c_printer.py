@@ -7,7 +7,6 @@ from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
-from clmlc._common.storage import ARENA_ALIGNMENT
 from clmlc.dialects import opencl
 from clmlc.dialects.opencl.types import BOOL, FLOAT16, FLOAT64, UINT16, buffer_type_of, lanes_of
 from clmlc.dialects.tensors import BFLOAT16, dtype_of
@@ -309,7 +308,7 @@ class BodyPrinter:
             return self._element(op)
         if self._target.kind == "cpu":
             # As fast as an aligned access, and also right for memory that the caller owns.
-            pointee = self._preamble.use_unaligned(stored, ARENA_ALIGNMENT)
+            pointee = self._preamble.use_unaligned(stored)
         elif op.aligned is not None:
             pointee = stored.name
         else:
