@@ -4,7 +4,7 @@ import pytest
 
 pytest.register_assert_rewrite("support")
 
-from support import require, require_driver  # noqa: E402
+from support import FIXTURES, require, require_driver  # noqa: E402
 
 import clmlc  # noqa: E402
 
@@ -37,3 +37,17 @@ def default_driver(isolated_caches):
         return select_device().platform.name
     except clmlc.Error as error:
         require(False, str(error))
+
+
+@pytest.fixture(scope="session")
+def runner(tmp_path_factory, default_driver):
+    """The path of `clmlc-run`."""
+    import exported
+
+    def make(folder):
+        exported.require_compiler("cc")
+        artifact = FIXTURES / "release-0.1.0" / "cases" / "handwritten" / "model.clmlc"
+        project = exported.export(folder / "a prôject", artifact)
+        exported.cmake(project, folder / "build")
+
+    return exported.built_once(tmp_path_factory, "runner", make) / "build" / "clmlc-run"

@@ -34,16 +34,6 @@ def saved(folder, contents):
     return folder / "model.clmlc"
 
 
-@pytest.fixture(scope="session")
-def runner(tmp_path_factory, default_driver):
-    def make(folder):
-        exported.require_compiler("cc")
-        project = exported.export(folder / "a prôject", saved(folder, plans.chain_plan()))
-        exported.cmake(project, folder / "build")
-
-    return exported.built_once(tmp_path_factory, "runner", make) / "build" / "clmlc-run"
-
-
 @pytest.fixture
 def run(runner, tmp_path):
     def run(contents, inputs, *options, **keywords):
