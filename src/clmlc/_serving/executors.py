@@ -6,7 +6,7 @@ from clmlc.errors import Error
 from clmlc.runtime.hooks import Executor
 from clmlc.runtime.plan import Call, Plan
 
-ENTRY_POINT_GROUP = "clmlc._serving.executors"
+ENTRY_POINT_GROUP = "clmlc.executors"
 HOST = "host"
 
 
