@@ -19,10 +19,11 @@ RELU = "g (float[4] x) => (float[4] y) { y = Relu (x) }"
 def test_nothing_released_is_gone_or_changed(release, tmp_path, default_driver):
     released = set((release / "surface.txt").read_text().splitlines())
     today = set(describe(release, tmp_path))
-    assert sorted(fact for fact in released - today if REQUIRES not in fact) == []
+    broken = [f"no longer: {fact}" for fact in released - today if REQUIRES not in fact]
     # A requirement may be dropped, but nothing that was released may gain one.
     demands = (fact for fact in today - released if REQUIRES in fact)
-    assert sorted(fact for fact in demands if fact.partition(REQUIRES)[0] in released) == []
+    broken += [f"now: {fact}" for fact in demands if fact.partition(REQUIRES)[0] in released]
+    assert not broken, "\n".join(sorted(broken))
 
 
 def test_the_runner_keeps_its_flags_and_variables(runner, default_driver, tmp_path, monkeypatch):
