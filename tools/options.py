@@ -8,9 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from clmlc._compiling.options import PRECISIONS
 from clmlc.errors import Error
-from clmlc.target import NAMED_TARGETS
+from clmlc.target import NAMED_TARGETS, PRECISIONS
 
 Shape = tuple[int, ...]
 

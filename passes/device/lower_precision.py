@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.hints import isa
 
+from clmlc._common.spelling import respelled
 from clmlc.dialects import graph, primitives
 from clmlc.dialects.device import CopyOp, set_precision
 from clmlc.dialects.device.regions import text_attribute
@@ -32,7 +33,7 @@ from clmlc.passes.device.annotations import (
 )
 from clmlc.passes.device.half_safety import half_hazards, overflowing_constant
 from clmlc.passes.device.host import HostBackend
-from clmlc.passes.device.pins import PRECISIONS
+from clmlc.target import PRECISIONS
 
 Retyping = dict[Attribute, Attribute]
 """The new element type for each one that changes."""
@@ -45,6 +46,9 @@ class LowerPrecision(ModulePass):
     name = "device-lower-precision"
 
     precision: str = "fp16"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "precision", respelled(self.precision, PRECISIONS))
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if self.precision not in PRECISIONS:

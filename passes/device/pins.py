@@ -9,6 +9,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from clmlc._common.spelling import respelled
 from clmlc.dialects.device import written_placement
 from clmlc.dialects.provenance import model_nodes, nodes_of
 from clmlc.errors import Error
@@ -21,8 +22,7 @@ from clmlc.passes.device.annotations import (
     unpartitioned_functions,
 )
 from clmlc.passes.device.registry import BackendPass
-
-PRECISIONS = ("fp32", "fp16")
+from clmlc.target import PRECISIONS
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class ApplyPins(BackendPass):
 
 def _parse(text: str, choices: Sequence[str]) -> list[_Pin]:
     subject, _, chosen = text.rpartition("=")
-    pins = [_Pin(subject, choice.strip()) for choice in chosen.split(",")]
+    pins = [_Pin(subject, respelled(choice, choices)) for choice in chosen.split(",")]
     if not subject or any(pin.choice not in choices for pin in pins):
         raise Error(
             f"cannot read the pin {text!r}: give a node's name or op type, "

@@ -1,6 +1,5 @@
 """Finds the installed OpenCL drivers and loads those that do not crash."""
 
-import atexit
 import contextlib
 import ctypes
 import functools
@@ -8,8 +7,6 @@ import os
 import shutil
 import site
 import sys
-import tempfile
-import threading
 from collections.abc import Generator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +15,13 @@ import pyopencl as cl
 
 from clmlc.errors import Error
 from clmlc.runtime.devices import processor
+from clmlc.runtime.devices.forks import (
+    SPAWN_ADVICE,
+    DriverLock,
+    forked_while_busy,
+    require_idle_at_fork,
+)
+from clmlc.runtime.devices.pocl_cache import give_pocl_a_cache
 from clmlc.runtime.devices.verdicts import probe
 
 _INTEL_LIBRARY = "libintelocl.so"
@@ -31,7 +35,7 @@ _LIBRARY_DIRECTORIES = (
 )
 _SETTING_PREFIXES = ("POCL_", "CL_CONFIG_", "RUSTICL_", "OCLGRIND_", "LD_", "CUDA_VISIBLE_")
 _WHEEL_DIRECTORY = Path(cl.__file__).parent / ".libs"
-_LOADING = threading.Lock()
+_LOADING = DriverLock()
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Drivers:
 
 
 def load_drivers() -> Drivers:
+    require_idle_at_fork()
     with _LOADING:
         return _load_drivers()
 
@@ -62,12 +67,17 @@ def is_intel_cpu(device: cl.Device) -> bool:
     return kind == cl.device_type.CPU and "Intel" in device.platform.name
 
 
-def require_same_process(device: cl.Device, process: int) -> None:
+def is_lost_in_fork(device: cl.Device, process: int) -> bool:
     """A fork leaves a driver's threads behind. Most drivers then wait for them for ever."""
-    if os.getpid() != process and not is_intel_cpu(device):
+    return os.getpid() != process and (forked_while_busy() or not is_intel_cpu(device))
+
+
+def require_same_process(device: cl.Device, process: int) -> None:
+    if is_lost_in_fork(device, process):
+        require_idle_at_fork()
         raise Error(
             f"{device.platform.name} cannot be used in a fork of a process that has used it; "
-            'start processes with multiprocessing.get_context("spawn")'
+            f"{SPAWN_ADVICE}"
         )
 
 
@@ -97,7 +107,7 @@ def _load_drivers() -> Drivers:
     if os.environ.get("OCL_ICD_FILENAMES") == "":
         del os.environ["OCL_ICD_FILENAMES"]  # ocl-icd can write out of bounds if it is empty.
     _limit_threads()
-    _give_pocl_a_cache()
+    give_pocl_a_cache()
     registered = _registered_libraries()
     added = _unregistered_libraries(registered)
     libraries = sorted({*registered, *added, *_icd_libraries(_WHEEL_DIRECTORY)})
@@ -231,21 +241,6 @@ def _limit_threads() -> None:
     if cores < (os.cpu_count() or 1):
         for name in ("POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT", "DPCPP_CPU_NUM_CUS"):
             os.environ.setdefault(name, str(cores))
-
-
-def _give_pocl_a_cache() -> None:
-    """PoCL compiles through files, and cannot start without a directory to write them in."""
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    directory = os.environ.get("POCL_CACHE_DIR") or os.path.join(home, "pocl")
-    if sys.platform == "win32":
-        return
-    try:
-        os.makedirs(directory, exist_ok=True)
-        tempfile.TemporaryFile(dir=directory).close()
-    except OSError:
-        with contextlib.suppress(OSError):
-            os.environ["POCL_CACHE_DIR"] = directory = tempfile.mkdtemp(prefix="clmlc-pocl-")
-            atexit.register(shutil.rmtree, directory, ignore_errors=True)
 
 
 @contextlib.contextmanager

@@ -17,6 +17,7 @@ from clmlc.runtime.devices.drivers import (
     load_drivers,
     require_same_process,
 )
+from clmlc.runtime.devices.pocl_cache import pocl_cache_problem
 from clmlc.runtime.devices.targets import is_cpu, target_for
 from clmlc.runtime.devices.verdicts import probe
 
@@ -158,6 +159,8 @@ def _matching_pyopencl(setting: str, drivers: Drivers) -> list[cl.Device]:
 
 
 def _problem(drivers: Drivers, device: cl.Device, *, retry: bool) -> str | None:
+    if is_pocl(device) and (no_room := pocl_cache_problem()):
+        return no_room
     platform = device.platform
     arguments = [platform.name, platform.version, str(devices_of(platform).index(device))]
     state = (drivers.state, device.name, device.driver_version)
@@ -170,4 +173,8 @@ def _problem(drivers: Drivers, device: cl.Device, *, retry: bool) -> str | None:
 def _no_device(drivers: Drivers, failures: list[str]) -> Error:
     failures = failures + [f"{library}: {problem}" for library, problem in drivers.broken.items()]
     details = "".join(f"\n  {failure}" for failure in failures)
-    return Error(f"no working OpenCL device was found.{details}\n{installation_advice()}")
+    if no_room := pocl_cache_problem():
+        advice = "" if no_room in details else f"\n{no_room}"
+    else:
+        advice = f"\n{installation_advice()}"
+    return Error(f"no working OpenCL device was found.{details}{advice}")

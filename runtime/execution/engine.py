@@ -1,7 +1,7 @@
 """Everything that a session owns on its device."""
 
 import contextlib
-import threading
+import ctypes
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakSet
@@ -9,6 +9,8 @@ from weakref import WeakSet
 import pyopencl as cl
 
 from clmlc.errors import Error
+from clmlc.runtime.devices.drivers import is_lost_in_fork, require_same_process
+from clmlc.runtime.devices.forks import DriverLock, require_idle_at_fork
 from clmlc.runtime.devices.requirements import shortfalls
 from clmlc.runtime.devices.selection import DeviceChoice, describe
 from clmlc.runtime.execution.executable import Executable, no_executor
@@ -28,24 +30,28 @@ class Engine(Resources):
     def __init__(
         self, device: DeviceChoice = None, *, profile: bool = False, replay: str = "auto"
     ) -> None:
-        super().__init__(device, profile, replay)
-        self.lock = threading.RLock()
+        require_idle_at_fork()
+        self.lock = DriverLock()
+        with self.lock:
+            super().__init__(device, profile, replay)
         self.closed = False
         self._executables = WeakSet[Executable]()
         self._extensions: dict[object, Any] = {Replay: self.replay}
 
     def load(self, plan: Plan, executor: Executor = no_executor) -> Executable:
         """`executor` prepares the calls of `plan` and of its bodies."""
+        require_same_process(self.device, self.process)
         if lacking := shortfalls(plan, self.capabilities):
             raise Error(
                 f"{describe(self.device)} lacks {', '.join(lacking)}, which this model needs "
                 f"when compiled for {plan.target.name}; use another target or device"
             )
-        with driver_errors(self.device, "load the model"):
-            programs = build_programs(self, plan)
-        executable = Executable(
-            self, plan, programs, lambda call: executor(call, self._call_context(executor))
-        )
+        with self.lock:
+            with driver_errors(self.device, "load the model"):
+                programs = build_programs(self, plan)
+            executable = Executable(
+                self, plan, programs, lambda call: executor(call, self._call_context(executor))
+            )
         self._executables.add(executable)
         return executable
 
@@ -84,6 +90,10 @@ class Engine(Resources):
             if self.closed:
                 return
             self.closed = True
+            if is_lost_in_fork(self.device, self.process):
+                # Releasing the queue would wait for its work, so it is kept even past the exit.
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
+                return
             for extension in self._extensions.values():
                 if hasattr(extension, "close"):
                     stack.callback(extension.close)

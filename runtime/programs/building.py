@@ -12,6 +12,7 @@ from clmlc._common.cache import DiskCache, cache_key
 from clmlc.errors import Error
 from clmlc.runtime.devices import processor
 from clmlc.runtime.devices.drivers import driver_settings, is_pocl
+from clmlc.runtime.devices.pocl_cache import pocl_cache_problem
 from clmlc.runtime.devices.selection import describe
 from clmlc.runtime.devices.targets import is_cpu
 
@@ -77,6 +78,8 @@ class Programs:
         What damaged our entry for a program may have damaged those files too. The source then gets
         a new suffix, under which PoCL has nothing yet. The entry holds that suffix.
         """
+        if problem := pocl_cache_problem():
+            raise Error(problem)
         if (stored := self._cache.get(key)) is not None:
             return self._from_source(key, source + stored.decode())
         suffix = f"\ntypedef int rebuilt_{os.urandom(8).hex()};\n" if self._cache.find(key) else ""

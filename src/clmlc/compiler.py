@@ -58,7 +58,7 @@ def compile(
         for each in _listed(target, "target")
     ]
     if program := open_ir(model):
-        if shapes or values:
+        if any(_listed(shapes or {}, "shapes")) or values:
             raise Error("the shapes in IR are fixed; give shapes and values only for ONNX models")
         modules = [program.compile(options) for options in targets]
         module = Module(modules[0].signature, _distinct([m.variants[0] for m in modules]))

@@ -10,13 +10,14 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from clmlc._common.spelling import as_whole, respelled
 from clmlc._ir.levels import LEVELS, FinishLevel, level_of, rank_of
 from clmlc._ir.text import load_ir, new_context, save_ir
 from clmlc.dialects.device import precision_of, target_of
 from clmlc.dialects.device.target import TargetAttr
 from clmlc.errors import Error
 from clmlc.runtime.plan import Plan
-from clmlc.target import Target, named_target
+from clmlc.target import PRECISIONS, Target, named_target
 
 __all__ = [
     "LEVELS",
@@ -49,6 +50,11 @@ class Options:
     """By level, the passes to run after that level's own, before it is checked."""
     tuned: tuple[str, ...] = ()
     """Tuning records, as the pass `compute-schedule` takes them."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "precision", respelled(self.precision, PRECISIONS))
+        for name in ("clml_version", "min_region_flops"):
+            object.__setattr__(self, name, as_whole(getattr(self, name)))
 
 
 def passes_for(module: ModuleOp, to: str, options: Options | None = None) -> list[ModulePass]:
@@ -167,9 +173,10 @@ class Pipeline(ModulePass):
     min_region_flops: int | None = None
 
     def passes(self, module: ModuleOp) -> list[ModulePass]:
-        target = None if self.target is None else _resolve_target(self.target)
+        name, _, own_precision = (self.target or "").partition(":")
+        target = None if self.target is None else _resolve_target(name)
         pins = {name: value for name, _, value in (pin.rpartition("=") for pin in self.pins)}
-        precision = self.precision or "fp32"
+        precision = own_precision or self.precision or "fp32"
         options = Options(target, precision, self.clml_version, pins, self.min_region_flops)
         return passes_for(module, self.level, options)
 
@@ -179,7 +186,7 @@ class Pipeline(ModulePass):
 
 
 def _resolve_target(name: str) -> Target:
-    if name != "auto":
+    if respelled(name, ["auto"]) != "auto":
         return named_target(name)
     from clmlc.runtime.devices.selection import select_device
     from clmlc.runtime.devices.targets import target_for

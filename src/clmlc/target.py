@@ -3,9 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from clmlc._common.spelling import respelled
 from clmlc.errors import Error
 
 KIB = 1024
+PRECISIONS = ("fp32", "fp16")
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,7 @@ NAMED_TARGETS: dict[str, Target] = {
 
 def named_target(name: str) -> Target:
     """The target called `name`."""
+    name = respelled(name, NAMED_TARGETS)
     if name not in NAMED_TARGETS:
         raise Error(f"unknown target {name!r}; choose auto, {', '.join(NAMED_TARGETS)}")
     return NAMED_TARGETS[name]

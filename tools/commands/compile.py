@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from clmlc._compiling.options import PRECISIONS
 from clmlc._compiling.sources import open_onnx
 from clmlc.compiler import compile
 from clmlc.errors import Error
-from clmlc.target import NAMED_TARGETS
+from clmlc.target import NAMED_TARGETS, PRECISIONS
 from clmlc.tools import options
 from clmlc.tools.feeds import read_feeds
 from clmlc.tools.options import Shape, shape_text

@@ -4,8 +4,7 @@ import argparse
 from collections.abc import Collection
 from pathlib import Path
 
-from clmlc._compiling.options import PRECISIONS
-from clmlc.target import NAMED_TARGETS
+from clmlc.target import NAMED_TARGETS, PRECISIONS
 from clmlc.tools import options
 
 

@@ -6,13 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from clmlc._common.spelling import as_whole, respelled
 from clmlc.errors import Error
-from clmlc.target import Target, named_target
+from clmlc.target import NAMED_TARGETS, PRECISIONS, Target, named_target
 
 if TYPE_CHECKING:
     from xdsl.passes import ModulePass
-
-PRECISIONS = ("fp32", "fp16")
 
 Shapes = Mapping[str, tuple[int, ...] | None]
 """By the name of each input that is given. None stands for a value that is no numeric tensor."""
@@ -34,9 +33,10 @@ class CompileOptions:
     """The tuning records of the device, if it is known."""
 
     def __post_init__(self) -> None:
-        check_precision(self.precision)
+        object.__setattr__(self, "precision", precision_named(self.precision))
         for name in ("clml_version", "min_region_flops"):
-            value = getattr(self, name)
+            value = as_whole(getattr(self, name))
+            object.__setattr__(self, name, value)
             if value is not None and (type(value) is not int or value < 0):
                 raise Error(f"{name} must be None or a whole number from 0 up, not {value!r}")
         for name in ("pins", "extra_passes"):
@@ -63,12 +63,14 @@ def split_target(target: object, precision: str | None) -> tuple[str, str | None
     if not isinstance(target, str | Target):
         raise Error(f"target must be a name, such as 'auto' or 'adreno-740', not {target!r}")
     name, _, suffix = target.partition(":") if isinstance(target, str) else (target.name, "", "")
-    for stated in (precision, suffix or None):
-        if stated is not None:
-            check_precision(stated)
-    return name, suffix or precision
+    if isinstance(target, str):
+        name = respelled(name, ("auto", *NAMED_TARGETS))
+    precision = None if precision is None else precision_named(precision)
+    return name, precision_named(suffix) if suffix else precision
 
 
-def check_precision(precision: object) -> None:
+def precision_named(name: object) -> str:
+    precision = respelled(name, PRECISIONS)
     if precision not in PRECISIONS:
         raise Error(f"unknown precision {precision!r}; choose {' or '.join(PRECISIONS)}")
+    return precision

@@ -58,7 +58,8 @@ def open_ir(model: object) -> IrSource | None:
     """`model` as IR, if it is a ModuleOp or a `.mlir` file."""
     builtin = sys.modules.get("xdsl.dialects.builtin")
     path = _path(model)
-    if (builtin and isinstance(model, builtin.ModuleOp)) or (path and path.endswith(".mlir")):
+    is_text = path is not None and path.lower().endswith(".mlir")
+    if is_text or (builtin and isinstance(model, builtin.ModuleOp)):
         from clmlc._compiling.driver import IrProgram
 
         return IrProgram(path or model)

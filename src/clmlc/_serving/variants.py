@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from clmlc._common.spelling import respelled
 from clmlc._compiling.options import CompileOptions, Shapes, split_target
 from clmlc._serving.feeds import shape_text
 from clmlc.errors import Error
@@ -19,6 +20,7 @@ def choose_variants(
 ) -> list[Variant]:
     """The variants, one for each set of shapes, of the target that suits the device best."""
     name, precision = split_target(target, precision)
+    name = respelled(name, (variant.plan.target.name for variant in module.variants))
     wanted = [
         variant
         for variant in module.variants
