@@ -1,18 +1,21 @@
 """What a module is compiled for, held in its attributes."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields
 from typing import Any
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Data, Operation
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from clmlc.target import NAMED_TARGETS, Target
+from clmlc.errors import Error
+from clmlc.target import NAMED_TARGETS, Rates, Target
 
 _TARGET = "device.target"
 _PRECISION = "device.precision"
+_RATE = "rates."
 
 
 def _base(name: str) -> Target:
@@ -33,35 +36,62 @@ class TargetAttr(Data[Target]):
             name = (
                 parser.parse_str_literal() if encoded is None else encoded.decode(errors="replace")
             )
-            base = _base(name)
-            defaults = asdict(base)
-            changes: dict[str, Any] = {}
+            settings = _settings(_base(name))
             while parser.parse_optional_punctuation(","):
                 field = parser.parse_identifier()
-                if field not in defaults:
+                if field not in settings:
                     parser.raise_error(f"a target has no field {field!r}")
                 parser.parse_punctuation("=")
-                match defaults[field]:
-                    case bool():
-                        changes[field] = parser.parse_boolean()
-                    case int():
-                        changes[field] = parser.parse_integer(False, allow_negative=False)
-                    case _:
-                        changes[field] = parser.parse_str_literal()
-        return replace(base, **changes)
+                settings[field] = _parse_like(settings[field], parser)
+            rates = {each.name: settings.pop(_RATE + each.name) for each in fields(Rates)}
+            try:
+                return Target(**settings, rates=Rates(**rates))
+            except Error as error:
+                parser.raise_error(str(error))
 
     def print_parameter(self, printer: Printer) -> None:
-        defaults = asdict(_base(self.data.name))
+        defaults = _settings(_base(self.data.name))
         with printer.in_angle_brackets():
             printer.print_string_literal(self.data.name)
-            for field, value in asdict(self.data).items():
-                if value == defaults[field]:
-                    continue
-                printer.print_string(f", {field} = ")
-                if isinstance(value, str):
-                    printer.print_string_literal(value)
-                else:
-                    printer.print_string(str(value).lower())
+            for field, value in _settings(self.data).items():
+                if value != defaults[field]:
+                    printer.print_string(f", {field} = ")
+                    _print(value, printer)
+
+
+def _settings(target: Target) -> dict[str, Any]:
+    """The fields, with each rate as one of its own."""
+    settings = asdict(target)
+    rates = settings.pop("rates")
+    return settings | {_RATE + name: value for name, value in rates.items()}
+
+
+def _parse_like(default: object, parser: AttrParser) -> object:
+    match default:
+        case bool():
+            return parser.parse_boolean()
+        case int():
+            return parser.parse_integer(False, allow_negative=False)
+        case float():
+            return parser.parse_number()
+        case tuple():
+            return parser.parse_comma_separated_list(
+                parser.Delimiter.SQUARE, parser.parse_identifier
+            )
+        case _:
+            return parser.parse_str_literal()
+
+
+def _print(value: str | int | float | tuple[str, ...], printer: Printer) -> None:
+    match value:
+        case str():
+            printer.print_string_literal(value)
+        case float():
+            printer.print_string(np.format_float_positional(value, trim="0"))
+        case tuple():
+            printer.print_string(f"[{', '.join(value)}]")
+        case _:
+            printer.print_string(str(value).lower())
 
 
 def _module_of(op: Operation) -> Operation:

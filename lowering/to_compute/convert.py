@@ -1,17 +1,17 @@
 """Replaces graph ops with compute kernels, one or a few for each op."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from xdsl.ir import Operation
 
 from clmlc.dialects import graph
 from clmlc.dialects.compute.body import Body
 from clmlc.dialects.device import CopyOp
-from clmlc.dialects.provenance import origin_of
 from clmlc.lowering.to_compute import maps, reductions, windows
 from clmlc.lowering.to_compute.nests import Nests
 from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, Node
+from clmlc.passes.compute.metadata import Metadata
 
 _LOWERINGS: dict[type[Operation], Callable[..., None]] = {
     CopyOp: maps.broadcast,
@@ -54,13 +54,28 @@ class ConvertGraphToCompute(DataflowPass):
 
 
 def _lower(flow: Dataflow, op: Operation) -> list[Node]:
-    result, origins = flow.tensor(op.results[0]), origin_of(op).nodes
-    nests = Nests(origins)
+    result, metadata = flow.tensor(op.results[0]), _metadata(op)
+    nests = Nests(metadata)
     if result.size == 0:
-        nests.nodes.append(Node(Body(()), [result], origins))
+        nests.nodes.append(Node(Body(()), [result], metadata))
     else:
         primitive = op.primitive if isinstance(op, graph.GraphOp) else None
         _LOWERINGS[type(op)](nests, primitive, result, *map(flow.tensor, op.operands))
     for node in nests.nodes:
         node.link()
+    # A constant that became a number in a formula has only the kernel left to carry its attributes.
+    folded = [
+        replace(_metadata(tensor.constant), nodes=())
+        for tensor in map(flow.tensor, op.operands)
+        if tensor.constant is not None and not any(node in tensor.users for node in nests.nodes)
+    ]
+    for node in nests.nodes if folded else ():
+        node.metadata = Metadata.merged([*folded, node.metadata])
     return nests.nodes
+
+
+def _metadata(op: Operation) -> Metadata:
+    """Without the notes of the placement passes, which have been acted on by now."""
+    whole = Metadata.of(op)
+    kept = {name: x for name, x in whole.attributes.items() if not name.startswith("device.")}
+    return replace(whole, attributes=kept)

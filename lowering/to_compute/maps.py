@@ -8,43 +8,45 @@ from clmlc.dialects.compute import formula
 from clmlc.dialects.compute.formula import Expr
 from clmlc.dialects.compute.index import Index, flatten, unflatten, within
 from clmlc.lowering.to_compute.nests import Nests, Point, read, read_broadcast
-from clmlc.passes.compute.dataflow import Tensor
+from clmlc.passes.compute.dataflow import FlowTensor
 
 _CONCAT_FAN_IN = 32
 """Wider concatenations are done in parts, to stay within a kernel's arguments."""
 
 
-def elementwise(nests: Nests, op: primitives.Elementwise, result: Tensor, *xs: Tensor) -> None:
+def elementwise(
+    nests: Nests, op: primitives.Elementwise, result: FlowTensor, *xs: FlowTensor
+) -> None:
     nests.define(
         result, lambda at: formula.apply(op.function, *(read_broadcast(x, at) for x in xs))
     )
 
 
-def cast(nests: Nests, op: primitives.Cast, result: Tensor, x: Tensor) -> None:
+def cast(nests: Nests, op: primitives.Cast, result: FlowTensor, x: FlowTensor) -> None:
     nests.define(result, lambda at: formula.cast(read(x, at), result.dtype))
 
 
-def bitcast(nests: Nests, op: primitives.Bitcast, result: Tensor, x: Tensor) -> None:
+def bitcast(nests: Nests, op: primitives.Bitcast, result: FlowTensor, x: FlowTensor) -> None:
     nests.define(result, lambda at: formula.Bitcast(read(x, at), result.dtype, x.dtype))
 
 
-def iota(nests: Nests, op: primitives.Iota, result: Tensor) -> None:
+def iota(nests: Nests, op: primitives.Iota, result: FlowTensor) -> None:
     nests.define(result, lambda at: formula.cast(formula.Position(at[op.axis]), result.dtype))
 
 
-def broadcast(nests: Nests, op: object, result: Tensor, x: Tensor) -> None:
+def broadcast(nests: Nests, op: object, result: FlowTensor, x: FlowTensor) -> None:
     nests.define(result, lambda at: read_broadcast(x, at))
 
 
-def reshape(nests: Nests, op: primitives.Reshape, result: Tensor, x: Tensor) -> None:
+def reshape(nests: Nests, op: primitives.Reshape, result: FlowTensor, x: FlowTensor) -> None:
     nests.define(result, lambda at: read(x, unflatten(flatten(at, result.shape), x.shape)))
 
 
-def transpose(nests: Nests, op: primitives.Transpose, result: Tensor, x: Tensor) -> None:
+def transpose(nests: Nests, op: primitives.Transpose, result: FlowTensor, x: FlowTensor) -> None:
     nests.define(result, lambda at: read(x, [at[op.perm.index(d)] for d in range(len(at))]))
 
 
-def slice_(nests: Nests, op: primitives.Slice, result: Tensor, x: Tensor) -> None:
+def slice_(nests: Nests, op: primitives.Slice, result: FlowTensor, x: FlowTensor) -> None:
     def element(at: Point) -> Expr:
         walk = zip(at, op.starts, op.steps, strict=True)
         return read(x, [i * step + start for i, start, step in walk])
@@ -53,7 +55,7 @@ def slice_(nests: Nests, op: primitives.Slice, result: Tensor, x: Tensor) -> Non
 
 
 def gather(
-    nests: Nests, op: primitives.Gather, result: Tensor, x: Tensor, *indices: Tensor
+    nests: Nests, op: primitives.Gather, result: FlowTensor, x: FlowTensor, *indices: FlowTensor
 ) -> None:
     def element(at: Point) -> Expr:
         loaded = (read_broadcast(index, at) for index in indices)
@@ -62,7 +64,9 @@ def gather(
     nests.define(result, element)
 
 
-def pad(nests: Nests, op: primitives.Pad, result: Tensor, x: Tensor, value: Tensor) -> None:
+def pad(
+    nests: Nests, op: primitives.Pad, result: FlowTensor, x: FlowTensor, value: FlowTensor
+) -> None:
     def fold(i: Index, size: int) -> Index:
         if op.mode == "wrap":
             return i % size
@@ -78,7 +82,7 @@ def pad(nests: Nests, op: primitives.Pad, result: Tensor, x: Tensor, value: Tens
     nests.define(result, element)
 
 
-def concat(nests: Nests, op: primitives.Concat, result: Tensor, *xs: Tensor) -> None:
+def concat(nests: Nests, op: primitives.Concat, result: FlowTensor, *xs: FlowTensor) -> None:
     parts = [x for x in xs if x.size]
     while len(parts) > _CONCAT_FAN_IN:
         runs = (parts[i : i + _CONCAT_FAN_IN] for i in range(0, len(parts), _CONCAT_FAN_IN))
@@ -86,7 +90,9 @@ def concat(nests: Nests, op: primitives.Concat, result: Tensor, *xs: Tensor) -> 
     _join(nests, op.axis, parts, result)
 
 
-def _join(nests: Nests, axis: int, parts: Sequence[Tensor], result: Tensor | None = None) -> Tensor:
+def _join(
+    nests: Nests, axis: int, parts: Sequence[FlowTensor], result: FlowTensor | None = None
+) -> FlowTensor:
     starts = [0, *accumulate(part.shape[axis] for part in parts)]
 
     def choose(at: Point, first: int, stop: int) -> Expr:
@@ -97,5 +103,5 @@ def _join(nests: Nests, axis: int, parts: Sequence[Tensor], result: Tensor | Non
         return formula.where([at[axis] - starts[middle]], later, earlier)
 
     shape = (*parts[0].shape[:axis], starts[-1], *parts[0].shape[axis + 1 :])
-    result = result or Tensor.fresh(shape, parts[0].dtype)
+    result = result or FlowTensor.fresh(shape, parts[0].dtype)
     return nests.define(result, lambda at: choose(at, 0, len(parts)))

@@ -12,7 +12,8 @@ from clmlc.dialects.compute.formula import Expr
 from clmlc.dialects.compute.index import Axis, Index, within
 from clmlc.dialects.compute.schedule import Schedule
 from clmlc.dialects.dtypes import DType, arithmetic_dtype
-from clmlc.passes.compute.dataflow import Node, Origins, Tensor
+from clmlc.passes.compute.dataflow import FlowTensor, Node
+from clmlc.passes.compute.metadata import Metadata
 
 Point = tuple[Index, ...]
 
@@ -29,7 +30,7 @@ def point(axes: Sequence[Axis]) -> Point:
     return tuple(map(Index.of, axes))
 
 
-def read(tensor: Tensor, subscripts: Sequence[Index | Expr]) -> Expr:
+def read(tensor: FlowTensor, subscripts: Sequence[Index | Expr]) -> Expr:
     """An element. A scalar constant is written into the formula."""
     if tensor.size == 0:
         return formula.const(0, tensor.dtype)
@@ -44,27 +45,27 @@ def broadcast_index(shape: Sequence[int], index: Sequence[Index]) -> Point:
     return tuple(Index.of(0) if size == 1 else i for size, i in zip(shape, trailing, strict=True))
 
 
-def read_broadcast(tensor: Tensor, index: Sequence[Index]) -> Expr:
+def read_broadcast(tensor: FlowTensor, index: Sequence[Index]) -> Expr:
     return read(tensor, broadcast_index(tensor.shape, index))
 
 
 class Nests:
     """Collects the kernels of one op, each of one stage."""
 
-    def __init__(self, origins: Origins) -> None:
+    def __init__(self, metadata: Metadata) -> None:
         self.nodes: list[Node] = []
-        self._origins = origins
+        self._metadata = metadata
 
     def stage(self, axes: Sequence[Axis], store: Store, vector: Axis | None = None) -> None:
         """`vector` is the axis that is best kept in lanes, if the op has such an axis."""
         schedule = Schedule(vector.name) if vector and vector.extent > 1 else Schedule()
         stage = Stage(tuple(axis for axis in axes if axis.extent != 1), (store,), schedule)
-        assert isinstance(store.tensor, Tensor)
-        self.nodes.append(Node(Body((stage,)), [store.tensor], self._origins))
+        assert isinstance(store.tensor, FlowTensor)
+        self.nodes.append(Node(Body((stage,)), [store.tensor], self._metadata))
 
     def define(
-        self, result: Tensor, value: Callable[[Point], Expr], vector: int | None = None
-    ) -> Tensor:
+        self, result: FlowTensor, value: Callable[[Point], Expr], vector: int | None = None
+    ) -> FlowTensor:
         """Gives each element of `result` a value."""
         axes = axes_for(result.shape)
         store = Store(result, point(axes), value(point(axes)))
@@ -73,10 +74,12 @@ class Nests:
 
     def temporary(
         self, shape: Sequence[int], dtype: DType, value: Callable[[Point], Expr]
-    ) -> Tensor:
-        return self.define(Tensor.fresh(shape, dtype), value)
+    ) -> FlowTensor:
+        return self.define(FlowTensor.fresh(shape, dtype), value)
 
-    def padded(self, x: Tensor, low: Sequence[int], needed: Sequence[int], fill: Expr) -> Tensor:
+    def padded(
+        self, x: FlowTensor, low: Sequence[int], needed: Sequence[int], fill: Expr
+    ) -> FlowTensor:
         """`x` with `low` elements before each spatial axis, and at least `needed` in all."""
         shape = (*x.shape[:2], *needed)
         if x.size == 0 and prod(shape) == 0:
@@ -115,7 +118,7 @@ class Nests:
         shape: Sequence[int],
         dimensions: Sequence[int],
         term: Callable[[Point], Expr],
-    ) -> Tensor:
+    ) -> FlowTensor:
         over: dict[int, Axis] = {}
         room = _PART
         for d in sorted(dimensions, reverse=True):

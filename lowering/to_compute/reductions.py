@@ -19,18 +19,18 @@ from clmlc.lowering.to_compute.nests import (
     read,
     read_broadcast,
 )
-from clmlc.passes.compute.dataflow import Tensor
+from clmlc.passes.compute.dataflow import FlowTensor
 
 Element = Callable[[Point], Expr]
 
 
-def reduce(nests: Nests, op: primitives.Reduce, result: Tensor, x: Tensor) -> None:
+def reduce(nests: Nests, op: primitives.Reduce, result: FlowTensor, x: FlowTensor) -> None:
     nests.define(result, nests.reduction(op.kind, x.shape, op.axes, lambda at: read(x, at)))
 
 
 def _statistic(
     nests: Nests,
-    x: Tensor,
+    x: FlowTensor,
     axes: Sequence[int],
     kind: str,
     term: Element,
@@ -47,7 +47,7 @@ def _reciprocal(value: Expr) -> Expr:
     return apply("div", const(1, value.dtype), value)
 
 
-def softmax(nests: Nests, op: primitives.Softmax, result: Tensor, x: Tensor) -> None:
+def softmax(nests: Nests, op: primitives.Softmax, result: FlowTensor, x: FlowTensor) -> None:
     peak = _statistic(nests, x, [op.axis], "max", lambda at: read(x, at))
     powers = nests.temporary(
         x.shape,
@@ -58,7 +58,7 @@ def softmax(nests: Nests, op: primitives.Softmax, result: Tensor, x: Tensor) -> 
     nests.define(result, lambda at: apply("mul", powers.load(at), scale(at)))
 
 
-def layer_norm(nests: Nests, op: primitives.LayerNorm, result: Tensor, x: Tensor) -> None:
+def layer_norm(nests: Nests, op: primitives.LayerNorm, result: FlowTensor, x: FlowTensor) -> None:
     def average(total: Expr) -> Expr:
         return apply("div", total, const(prod(x.shape[d] for d in op.axes), x.dtype))
 
@@ -77,7 +77,9 @@ def layer_norm(nests: Nests, op: primitives.LayerNorm, result: Tensor, x: Tensor
     nests.define(result, lambda at: apply("mul", centred(at), scale(at)))
 
 
-def matmul(nests: Nests, op: primitives.Matmul, result: Tensor, a: Tensor, b: Tensor) -> None:
+def matmul(
+    nests: Nests, op: primitives.Matmul, result: FlowTensor, a: FlowTensor, b: FlowTensor
+) -> None:
     depth = a.shape[-1]
     part = Axis("p", _part_count(depth))
     inner = Axis("k", ceil_div(depth, part.extent))
@@ -93,7 +95,7 @@ def matmul(nests: Nests, op: primitives.Matmul, result: Tensor, a: Tensor, b: Te
     if part.extent == 1:
         nests.define(result, lambda at: element(at, Index.of(0)), vector=-1)
         return
-    parts = Tensor.fresh((part.extent, *result.shape), arithmetic_dtype(a.dtype))
+    parts = FlowTensor.fresh((part.extent, *result.shape), arithmetic_dtype(a.dtype))
     nests.define(parts, lambda at: element(at[1:], at[0]), vector=-1)
     nests.define(
         result, lambda at: formula.reduce("add", [part], parts.load((Index.of(part), *at)))
@@ -109,11 +111,11 @@ def _part_count(depth: int) -> int:
 def quantized_matmul(
     nests: Nests,
     op: primitives.QuantizedMatmul,
-    result: Tensor,
-    a: Tensor,
-    packed: Tensor,
-    scales: Tensor,
-    zero_points: Tensor,
+    result: FlowTensor,
+    a: FlowTensor,
+    packed: FlowTensor,
+    scales: FlowTensor,
+    zero_points: FlowTensor,
 ) -> None:
     """Codes are unpacked in registers, so the weights stay packed in memory."""
     over = (Axis("b", packed.shape[1]), Axis("k", packed.shape[2]), Axis("p", 8 // op.bits))

@@ -14,7 +14,7 @@ from clmlc.dialects.compute.index import Axis, Index
 from clmlc.dialects.dtypes import arithmetic_dtype
 from clmlc.dialects.primitives.window import Sliding
 from clmlc.lowering.to_compute.nests import Nests, Point, axes_for, point, read
-from clmlc.passes.compute.dataflow import Tensor
+from clmlc.passes.compute.dataflow import FlowTensor
 
 
 def _window(op: Sliding, at: Sequence[Index], taps: Sequence[Axis]) -> Point:
@@ -23,18 +23,23 @@ def _window(op: Sliding, at: Sequence[Index], taps: Sequence[Axis]) -> Point:
 
 
 def _padded(
-    nests: Nests, op: Sliding, x: Tensor, result: Tensor, taps: Sequence[Axis], fill: Expr
-) -> Tensor:
+    nests: Nests, op: Sliding, x: FlowTensor, result: FlowTensor, taps: Sequence[Axis], fill: Expr
+) -> FlowTensor:
     reach = _window(op, point(axes_for(result.shape[2:])), taps)
     return nests.padded(x, op.pads_low, [i.high + 1 for i in reach], fill)
 
 
-def _with_bias(total: Expr, channel: Index, bias: Sequence[Tensor]) -> Expr:
+def _with_bias(total: Expr, channel: Index, bias: Sequence[FlowTensor]) -> Expr:
     return apply("add", total, read(bias[0], [channel])) if bias else total
 
 
 def conv(
-    nests: Nests, op: primitives.Conv, result: Tensor, x: Tensor, weights: Tensor, *bias: Tensor
+    nests: Nests,
+    op: primitives.Conv,
+    result: FlowTensor,
+    x: FlowTensor,
+    weights: FlowTensor,
+    *bias: FlowTensor,
 ) -> None:
     channel, taps = Axis("c", weights.shape[1]), axes_for(weights.shape[2:], "k")
     source = _padded(nests, op, x, result, taps, const(0, x.dtype))
@@ -51,10 +56,10 @@ def conv(
 def conv_transpose(
     nests: Nests,
     op: primitives.ConvTranspose,
-    result: Tensor,
-    x: Tensor,
-    weights: Tensor,
-    *bias: Tensor,
+    result: FlowTensor,
+    x: FlowTensor,
+    weights: FlowTensor,
+    *bias: FlowTensor,
 ) -> None:
     """Output `stride * position + phase` only meets the taps of that phase, so none is wasted."""
     spans = [(k - 1) * d + 1 for k, d in zip(weights.shape[2:], op.dilations, strict=True)]
@@ -94,7 +99,7 @@ def conv_transpose(
     nests.stage([batch, filter_, *phases, *positions], store, vector=filter_)
 
 
-def pool(nests: Nests, op: primitives.Pool, result: Tensor, x: Tensor) -> None:
+def pool(nests: Nests, op: primitives.Pool, result: FlowTensor, x: FlowTensor) -> None:
     kind = "max" if op.kind == "max" else "add"
     taps = axes_for(op.window, "k")
     dtype = arithmetic_dtype(x.dtype)
@@ -107,12 +112,12 @@ def pool(nests: Nests, op: primitives.Pool, result: Tensor, x: Tensor) -> None:
         counts = reduce(np.multiply.outer, _counts(op, x, result)).astype(dtype)
         if counts.min() == counts.max():
             return apply("div", total, const(counts.min(), dtype))
-        return apply("div", total, Tensor.of_array(counts).load(at[2:]))
+        return apply("div", total, FlowTensor.of_array(counts).load(at[2:]))
 
     nests.define(result, element, vector=1)
 
 
-def _counts(op: primitives.Pool, x: Tensor, result: Tensor) -> list[np.ndarray]:
+def _counts(op: primitives.Pool, x: FlowTensor, result: FlowTensor) -> list[np.ndarray]:
     """Along each spatial axis, how many taps an average counts at each position."""
     counts: list[np.ndarray] = []
     for d, size in enumerate(x.shape[2:]):

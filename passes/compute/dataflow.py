@@ -1,14 +1,15 @@
 """A function's kernels as a mutable graph, on which passes can merge and split them freely.
 
-Here a body names its tensors by `Tensor` objects instead of by position, so that an expression
-means the same in whichever kernel it is moved to.
+Here a body names its tensors by `FlowTensor` objects instead of by position, so that an expression
+means the same in whichever kernel it is moved to. The graph is lossless: a kernel keeps its
+`Metadata`, and any other op is put back as it was, with its regions.
 """
 
 from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import cast
 
@@ -29,16 +30,15 @@ from clmlc.dialects.device import target_of
 from clmlc.dialects.dtypes import DType, arithmetic_dtype
 from clmlc.dialects.functions import Array
 from clmlc.dialects.graph import ConstantOp
-from clmlc.dialects.provenance import Origin, origin_of, set_origin, value_name_of
+from clmlc.dialects.provenance import value_name_of
 from clmlc.dialects.tensors import dtype_of, shape_of, tensor_type
+from clmlc.passes.compute.metadata import Metadata
 from clmlc.passes.device.annotations import FIXED, set_flag
 from clmlc.target import Target
 
-Origins = tuple[tuple[str, str], ...]
-
 
 @dataclass(eq=False, repr=False)
-class Tensor:
+class FlowTensor:
     """A value. One that is not `pinned` may change its layout, or be fused away."""
 
     type: Attribute
@@ -47,18 +47,21 @@ class Tensor:
     producer: Node | None = None
     users: dict[Node, None] = field(default_factory=dict["Node", None])
     pinned: bool = False
-    """Whether something other than a kernel reads or writes it, or it is fixed."""
+    """Whether it is fixed, or an op that is no `Node` writes or reads it, even in a region."""
     fixed: bool = False
     """Whether the IR's author placed it, so that its readers must really read it from there."""
 
     @staticmethod
-    def of_array(array: Array) -> Tensor:
+    def of_array(array: Array, source: ConstantOp | None = None) -> FlowTensor:
+        """`source` is the constant that the array was made from, and whose attributes it takes."""
         constant = ConstantOp(array)
-        return Tensor(constant.result.type, constant=constant)
+        if source is not None:
+            replace(Metadata.of(source), nodes=()).attach(constant)
+        return FlowTensor(constant.result.type, constant=constant)
 
     @staticmethod
-    def fresh(shape: Sequence[int], dtype: DType) -> Tensor:
-        return Tensor(tensor_type(shape, dtype))
+    def fresh(shape: Sequence[int], dtype: DType) -> FlowTensor:
+        return FlowTensor(tensor_type(shape, dtype))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -80,9 +83,9 @@ class Tensor:
         return Load(self, tuple(subscripts), arithmetic_dtype(self.dtype))
 
 
-def as_tensor(key: Hashable) -> Tensor:
+def as_tensor(key: Hashable) -> FlowTensor:
     """The tensor of a load or store in a `Node`."""
-    return cast(Tensor, key)
+    return cast(FlowTensor, key)
 
 
 @dataclass(eq=False, repr=False)
@@ -90,11 +93,11 @@ class Node:
     """A kernel. Tensors that it stores to and that are not `results` are its scratch."""
 
     body: Body
-    results: list[Tensor]
-    origins: Origins = ()
+    results: list[FlowTensor]
+    metadata: Metadata
 
     @property
-    def inputs(self) -> list[Tensor]:
+    def inputs(self) -> list[FlowTensor]:
         written = {store.tensor for stage in self.body.stages for store in stage.stores}
         read = (load.tensor for stage in self.body.stages for load in stage.loads)
         return [as_tensor(tensor) for tensor in dict.fromkeys(read) if tensor not in written]
@@ -122,11 +125,11 @@ class Node:
         for tensor in self.inputs:
             tensor.users.pop(self, None)
 
-    def update(self, body: Body, earlier: Origins = ()) -> None:
-        """Replaces the body with one that also does the work of the `earlier` ONNX nodes."""
+    def update(self, body: Body, *earlier: Metadata) -> None:
+        """Replaces the body with one that also does the work of the `earlier` kernels."""
         self.unlink()
         self.body = body
-        self.origins = tuple(dict.fromkeys((*earlier, *self.origins)))
+        self.metadata = Metadata.merged((*earlier, self.metadata))
         self.link()
 
 
@@ -137,15 +140,15 @@ class Dataflow:
         self.target: Target = target_of(function)
         self.steps: list[Node | Operation] = []
         self._block = function.body.block
-        self._as_read: dict[Node, tuple[Body, list[Tensor], Body]] = {}
+        self._as_read: dict[Node, tuple[Body, list[FlowTensor], Body]] = {}
         """Each kernel's first body, its tensors, and its body by position, to spare renaming."""
-        self._tensors: dict[SSAValue, Tensor] = {
-            argument: Tensor(argument.type, pinned=True) for argument in self._block.args
+        self._tensors: dict[SSAValue, FlowTensor] = {
+            argument: FlowTensor(argument.type, pinned=True) for argument in self._block.args
         }
         for op in self._block.ops:
             for result in op.results:
                 fixed = FIXED in op.attributes
-                self._tensors[result] = Tensor(result.type, pinned=fixed, fixed=fixed)
+                self._tensors[result] = FlowTensor(result.type, pinned=fixed, fixed=fixed)
             if op.results:
                 self._tensors[op.results[0]].name = value_name_of(op)
             if isinstance(op, ConstantOp):
@@ -154,7 +157,7 @@ class Dataflow:
                 self.steps.append(self._read(op) if isinstance(op, KernelOp) else op)
         self._pin()
 
-    def tensor(self, value: SSAValue) -> Tensor:
+    def tensor(self, value: SSAValue) -> FlowTensor:
         return self._tensors[value]
 
     @property
@@ -175,9 +178,9 @@ class Dataflow:
         old = list(self._block.ops)
         for op in old:
             op.detach()
-        values: dict[Tensor, SSAValue] = {self._tensors[arg]: arg for arg in self._block.args}
+        values: dict[FlowTensor, SSAValue] = {self._tensors[arg]: arg for arg in self._block.args}
 
-        def value_of(tensor: Tensor) -> SSAValue:
+        def value_of(tensor: FlowTensor) -> SSAValue:
             if tensor not in values:
                 assert tensor.constant is not None, "a tensor is read before it is computed"
                 self._block.add_op(tensor.constant)
@@ -190,7 +193,8 @@ class Dataflow:
                 results = step.results
             else:
                 op, results = step, [self._tensors[result] for result in step.results]
-                op.operands = [value_of(self._tensors[operand]) for operand in op.operands]
+                for user, position, tensor in self._uses(op):
+                    user.operands[position] = value_of(tensor)
             self._block.add_op(op)
             values.update(zip(results, op.results, strict=True))
         for op in old:
@@ -199,16 +203,16 @@ class Dataflow:
 
     def _read(self, op: KernelOp) -> Node:
         tensors = [self._tensors[value] for value in (*op.operands, *op.results)]
-        tensors += [Tensor(type_) for type_ in op.kernel.scratch]
+        tensors += [FlowTensor(type_) for type_ in op.kernel.scratch]
         body = op.kernel.body.renamed(dict(zip(op.kernel.types, tensors, strict=True)))
-        node = Node(body, [self._tensors[result] for result in op.results], origin_of(op).nodes)
+        node = Node(body, [self._tensors[result] for result in op.results], Metadata.of(op))
         node.link()
         self._as_read[node] = (body, tensors, op.kernel.body)
         return node
 
     def _kernel_op(self, node: Node, inputs: Sequence[SSAValue]) -> KernelOp:
         op = KernelOp(self._kernel(node), inputs)
-        set_origin(op, Origin(node.origins, node.results[0].name))
+        node.metadata.attach(op, node.results[0].name)
         if any(result.fixed for result in node.results):
             set_flag(op, FIXED)
         return op
@@ -229,8 +233,18 @@ class Dataflow:
     def _pin(self) -> None:
         for step in self.steps:
             if not isinstance(step, Node):
-                for value in (*step.operands, *step.results):
-                    self._tensors[value].pinned = True
+                read = (tensor for _, _, tensor in self._uses(step))
+                for tensor in (*read, *map(self.tensor, step.results)):
+                    tensor.pinned = True
+
+    def _uses(self, op: Operation) -> list[tuple[Operation, int, FlowTensor]]:
+        """Where `op`, or an op in its regions, has a value of this graph as an operand."""
+        return [
+            (user, position, self._tensors[operand])
+            for user in op.walk()
+            for position, operand in enumerate(user.operands)
+            if operand in self._tensors
+        ]
 
 
 def functions(module: ModuleOp) -> Iterator[func.FuncOp]:

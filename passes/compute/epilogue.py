@@ -13,7 +13,7 @@ from clmlc.dialects.compute.index import (
     weighted_sum,
     within,
 )
-from clmlc.passes.compute.dataflow import Dataflow, Node, Tensor
+from clmlc.passes.compute.dataflow import Dataflow, FlowTensor, Node
 from clmlc.passes.compute.patterns import (
     dimension_along,
     is_intricate,
@@ -39,12 +39,12 @@ def attach_epilogues(flow: Dataflow, pointwise_only: bool) -> None:
                 continue
             if fused := _fused(producer, node, pointwise_only):
                 producer.unlink()
-                node.update(Body((fused,)), producer.origins)
+                node.update(Body((fused,)), producer.metadata)
                 break
     flow.remove_dead()
 
 
-def _is_private_to(tensor: Tensor, user: Node) -> bool:
+def _is_private_to(tensor: FlowTensor, user: Node) -> bool:
     return not tensor.pinned and len(tensor.users) == 1 and tensor.size == user.results[0].size
 
 
@@ -75,14 +75,16 @@ def _fused(producer: Node, consumer: Node, pointwise_only: bool) -> Stage | None
     return fused if _stores_whole_vectors(fused, consumer.results[0], pointwise) else None
 
 
-def _lost_bounds(store: Store, tensor: Tensor, pointwise: bool) -> list[Index]:
+def _lost_bounds(store: Store, tensor: FlowTensor, pointwise: bool) -> list[Index]:
     """A store that was out of bounds must stay dropped. A pointwise map leaves it out of bounds,
     except along a dimension of one element, where the map's subscript is 0."""
     lost = [d for d, size in enumerate(tensor.shape) if size == 1 or not pointwise]
     return within([store.index[d] for d in lost], [tensor.shape[d] for d in lost])
 
 
-def _applied(epilogue: Expr, values: Mapping[Axis, Index], tensor: Tensor, element: Expr) -> Expr:
+def _applied(
+    epilogue: Expr, values: Mapping[Axis, Index], tensor: FlowTensor, element: Expr
+) -> Expr:
     def visit(node: Expr) -> Expr:
         return element if isinstance(node, Load) and node.tensor is tensor else node
 
@@ -90,7 +92,7 @@ def _applied(epilogue: Expr, values: Mapping[Axis, Index], tensor: Tensor, eleme
 
 
 def _inverse(
-    site: Load, tensor: Tensor, axes: tuple[Axis, ...], element: tuple[Index, ...]
+    site: Load, tensor: FlowTensor, axes: tuple[Axis, ...], element: tuple[Index, ...]
 ) -> dict[Axis, Index] | None:
     """The one point of `axes` at which `site` reads `element`, if it reads each element once."""
     if open_conditions(within(site.indices, tensor.shape)) != ():
@@ -127,7 +129,7 @@ def _digit(atom: Atom) -> tuple[Axis, int] | None:
             return None
 
 
-def _stores_whole_vectors(stage: Stage, result: Tensor, pointwise: bool) -> bool:
+def _stores_whole_vectors(stage: Stage, result: FlowTensor, pointwise: bool) -> bool:
     """Whether some layout of the result suits both the stage's lanes and the result's readers."""
     layout, axis = result.layout, vector_axis(stage)
     if layout.block is not None and layout.is_texture:

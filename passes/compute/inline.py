@@ -13,7 +13,7 @@ from clmlc.dialects.compute.formula import (
     walk,
 )
 from clmlc.dialects.compute.index import Axis
-from clmlc.passes.compute.dataflow import Dataflow, Node, Tensor, as_tensor
+from clmlc.passes.compute.dataflow import Dataflow, FlowTensor, Node, as_tensor
 from clmlc.passes.compute.patterns import (
     dimension_along,
     extent,
@@ -68,23 +68,23 @@ def _inline(flow: Dataflow, node: Node, axes: Sequence[Axis | None], pointwise_o
         if cost * repeats > _SPARE_COST or (repeats > 0 and large_inputs > 1):
             return
     for user in takers:
-        user.update(Body((user.body.stages[0].rewritten(expand),)), node.origins)
+        user.update(Body((user.body.stages[0].rewritten(expand),)), node.metadata)
     if not result.users and not result.pinned:
         node.unlink()
 
 
-def _sites(stage: Stage, tensor: Tensor) -> list[Load]:
+def _sites(stage: Stage, tensor: FlowTensor) -> list[Load]:
     return [load for load in stage.loads if load.tensor is tensor]
 
 
-def _is_pointwise(user: Node, tensor: Tensor) -> bool:
+def _is_pointwise(user: Node, tensor: FlowTensor) -> bool:
     if map_axes(user) is None or only_widens(user):
         return False
     stage = user.body.stages[0]
     return all(load.subscripts == stage.stores[0].index for load in _sites(stage, tensor))
 
 
-def _evaluations(stage: Stage, tensor: Tensor) -> int:
+def _evaluations(stage: Stage, tensor: FlowTensor) -> int:
     outside = sum(isinstance(node, Load) and node.tensor is tensor for node in stage.outer_nodes)
     inside = sum(extent(node.over) for load, node in loop_loads(stage) if load.tensor is tensor)
     return stage.size * (outside + inside)

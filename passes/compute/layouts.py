@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from clmlc._common.rounding import ceil_div
 from clmlc._common.storage import TEXEL_LANES, Block
 from clmlc.dialects.compute.body import Body, Stage
 from clmlc.dialects.compute.formula import Expr, Load, Where, arithmetic_cost, walk
 from clmlc.dialects.compute.index import Axis, Index, open_conditions
 from clmlc.dialects.device import block_of, with_placement
-from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, Tensor, as_tensor
+from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, as_tensor
 from clmlc.passes.compute.patterns import (
     dimension_along,
     extent,
@@ -54,14 +55,14 @@ class AssignLayouts(DataflowPass):
             node.body = Body((replace(stage, schedule=schedule),))
 
 
-def block_for(tensor: Tensor, dimension: int, target: Target) -> Block | None:
+def block_for(tensor: FlowTensor, dimension: int, target: Target) -> Block | None:
     """The layout in which vectors along `dimension` are contiguous and aligned."""
     lanes, size = target.vector_lanes, tensor.shape[dimension]
     while lanes >= 2 * size:
         lanes //= 2
     if any(later > 1 for later in tensor.shape[dimension + 1 :]):
         return Block(dimension, lanes)
-    pitch = -(-size // lanes) * lanes
+    pitch = ceil_div(size, lanes) * lanes
     has_rows = tensor.size > size
     if target.kind == "cpu" and has_rows and pitch * tensor.dtype.itemsize % _ALIASING_BYTES == 0:
         pitch += lanes
@@ -74,7 +75,7 @@ class _Lanes:
     def __init__(self, axis: Axis, count: int) -> None:
         self.count = count
         self._lane = Axis("lane", count)
-        vectors = Axis("vector", -(-axis.extent // count))
+        vectors = Axis("vector", ceil_div(axis.extent, count))
         self._values = {axis: Index.of(vectors) * count + self._lane}
 
     def dimension(self, index: Sequence[Index]) -> int | None:
@@ -84,7 +85,7 @@ class _Lanes:
         undecided = open_conditions(part.substitute(self._values) for part in conditions) or ()
         return any(self._lane in part.axes for part in undecided)
 
-    def access_cost(self, tensor: Tensor, subscripts: Sequence[Index | Expr]) -> float:
+    def access_cost(self, tensor: FlowTensor, subscripts: Sequence[Index | Expr]) -> float:
         """1 for a contiguous or broadcast access; more for one that goes lane by lane."""
         layout = tensor.layout
         if tensor.constant is not None and not layout.is_texture:
@@ -97,7 +98,9 @@ class _Lanes:
         return 1 if layout.address(index).stride(self._lane) in (0, 1) else self.count
 
 
-def _choose(stage: Stage, result: Tensor, is_open: bool, target: Target) -> tuple[Axis | None, int]:
+def _choose(
+    stage: Stage, result: FlowTensor, is_open: bool, target: Target
+) -> tuple[Axis | None, int]:
     layout = result.layout
     if layout.block is not None and layout.is_texture:
         axis = stage.stores[0].index[layout.block.axis].as_axis
@@ -127,11 +130,13 @@ def _lane_counts(axis: Axis, target: Target) -> Iterator[int]:
         count //= 2
 
 
-def _cost(stage: Stage, result: Tensor, is_open: bool, choice: tuple[Axis, int] | None) -> float:
+def _cost(
+    stage: Stage, result: FlowTensor, is_open: bool, choice: tuple[Axis, int] | None
+) -> float:
     """Instructions for the whole stage."""
     axis, count = choice or (Axis("", 1), 1)
     lanes = _Lanes(axis, count)
-    vectors = -(-axis.extent // count) / axis.extent
+    vectors = ceil_div(axis.extent, count) / axis.extent
 
     def instructions(nodes: Sequence[Expr]) -> float:
         # The loads of one tensor nearly always share a pattern, so one stands for all.

@@ -6,11 +6,12 @@ from math import prod
 
 import numpy as np
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Body, Stage
 from clmlc.dialects.compute.formula import Expr, Load
 from clmlc.dialects.compute.index import Axis, Index, flatten
 from clmlc.dialects.functions import Array
-from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, Tensor, as_tensor
+from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, as_tensor
 from clmlc.passes.compute.patterns import loop_loads, vector_axis
 
 _MAX_GROWTH = 2
@@ -25,7 +26,7 @@ class PackConstants(DataflowPass):
     name = "compute-pack-constants"
 
     def transform(self, flow: Dataflow) -> None:
-        packed: dict[object, Tensor] = {}
+        packed: dict[object, FlowTensor] = {}
         for node in flow.nodes:
             grid = node.body.grid
             body = Body(tuple(_pack(stage, grid, packed) for stage in node.body.stages), grid)
@@ -47,7 +48,7 @@ class _Digit:
         return Index.of(self.axis) // self.weight % self.extent
 
 
-def _pack(stage: Stage, grid: Sequence[Axis], packed: dict[object, Tensor]) -> Stage:
+def _pack(stage: Stage, grid: Sequence[Axis], packed: dict[object, FlowTensor]) -> Stage:
     vector = vector_axis(stage)
     in_loops = {load for load, _ in loop_loads(stage)}
 
@@ -65,7 +66,8 @@ def _pack(stage: Stage, grid: Sequence[Axis], packed: dict[object, Tensor]) -> S
             return node
         key = (tensor, node.subscripts, tuple(digits))
         if key not in packed:
-            packed[key] = Tensor.of_array(_gather(tensor.constant.array, node.indices, digits))
+            array = _gather(tensor.constant.array, node.indices, digits)
+            packed[key] = FlowTensor.of_array(array, tensor.constant)
         position = flatten([digit.index for digit in digits], [digit.extent for digit in digits])
         return packed[key].load([position])
 
@@ -93,7 +95,7 @@ def _digits(stage: Stage, grid: Sequence[Axis], vector: Axis, load: Load) -> lis
     for axis in (*around, *reduced):
         if axis in load.axes:
             width = widths.get(axis.name, 1)
-            outer.append(_Digit(axis, width, -(-axis.extent // width)))
+            outer.append(_Digit(axis, width, ceil_div(axis.extent, width)))
             if width > 1:
                 inner.append(_Digit(axis, 1, width))
     digits = outer + sorted(inner, key=lambda digit: digit.axis == vector)

@@ -11,7 +11,7 @@ from clmlc.dialects.compute.formula import Load
 from clmlc.dialects.compute.index import Axis, Index
 from clmlc.dialects.device import with_placement
 from clmlc.passes.compute import machine
-from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, Node, Tensor, as_tensor
+from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, Node, as_tensor
 from clmlc.passes.compute.patterns import (
     dimension_along,
     extent,
@@ -51,14 +51,14 @@ def _pack(node: Node, stage: Stage, target: Target) -> list[Node]:
     if load is None:
         return []
     source = as_tensor(load.tensor)
-    packed = Tensor.fresh(_transposed(source.shape), source.dtype)
+    packed = FlowTensor.fresh(_transposed(source.shape), source.dtype)
     panels = Block(len(source.shape) - 2, machine.panel_lanes(target))
     packed.type = with_placement(packed.type, block=panels)
     axes = [Axis(f"d{dimension}", size) for dimension, size in enumerate(source.shape)]
     index = tuple(map(Index.of, axes))
     store = Store(packed, _transposed(index), source.load(index))
     copy = Stage(tuple(axis for axis in axes if axis.extent > 1), (store,))
-    copier = Node(Body((copy,)), [packed], node.origins)
+    copier = Node(Body((copy,)), [packed], node.metadata)
     copier.link()
     from_panels = packed.load(_transposed(load.subscripts))
     node.update(Body((stage.rewritten(lambda each: from_panels if each is load else each),)))

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from math import prod
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Load, Reduce, loads
 from clmlc.dialects.compute.index import Axis, Index
-from clmlc.passes.compute.dataflow import Node, Tensor, as_tensor
+from clmlc.passes.compute.dataflow import FlowTensor, Node, as_tensor
 
 _MAX_NONLINEAR_STEPS = 48
 """In one access. Each fused reshape or reflection may double them, so a chain has to be cut."""
@@ -75,7 +76,7 @@ def shares_broadcasts(stage: Stage, axis: Axis, width: int) -> bool:
 
 def _vary_within(stage: Stage, axis: Axis, width: int) -> set[bool]:
     lane = Axis("lane", width)
-    probe = {axis: Index.of(Axis("block", -(-axis.extent // width))) * width + lane}
+    probe = {axis: Index.of(Axis("block", ceil_div(axis.extent, width))) * width + lane}
     return {
         any(lane in part.substitute(probe).axes for part in load.indices)
         for load, _ in loop_loads(stage)
@@ -100,7 +101,7 @@ def dimension_along(index: Iterable[Index | object], axis: Axis) -> int | None:
     return moving[0][0] if len(moving) == 1 and moving[0][1].stride(axis) == 1 else None
 
 
-def vector_dimension_wanted(tensor: Tensor) -> int | None:
+def vector_dimension_wanted(tensor: FlowTensor) -> int | None:
     """The dimension along which some reduction's inner loop loads vectors of `tensor`."""
     for user in tensor.users:
         for stage in user.body.stages:

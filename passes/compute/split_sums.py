@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute import formula
 from clmlc.dialects.compute.body import Body, Stage, Store
 from clmlc.dialects.compute.formula import Reduce
 from clmlc.dialects.compute.index import Axis, Index
 from clmlc.dialects.compute.schedule import Schedule
 from clmlc.passes.compute import machine
-from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, Node, Tensor
+from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, Node
 from clmlc.passes.compute.patterns import extent, loop_loads, new_axis, vector_axis
 from clmlc.target import Target
 
@@ -48,7 +49,7 @@ def _part_count(stage: Stage, target: Target) -> int:
     rows = extent(axis for axis in stage.axes if all(axis not in load.axes for load in panels))
     over = stage.reductions[0].over
     most = _MAX_PARTS_SIZE // stage.size
-    needed = min(-(-extent(over) // machine.deepest_panel(target)), most // 2)
+    needed = min(ceil_div(extent(over), machine.deepest_panel(target)), most // 2)
     if rows < _MIN_ROWS or len(panels) != 1 or needed <= 1:
         return 1
     # Parts are equal, and start on a block of the input's layout.
@@ -64,10 +65,10 @@ def _split(node: Node, stage: Stage, count: int) -> Node:
     term = formula.substitute(total.body, {outer: Index.of(part) * piece.extent + piece})
     axes = (part, *stage.axes)
     index = tuple(map(Index.of, axes))
-    parts = Tensor.fresh([axis.extent for axis in axes], total.dtype)
+    parts = FlowTensor.fresh([axis.extent for axis in axes], total.dtype)
     store = Store(parts, index, formula.reduce(total.kind, [piece, *inner], term))
     first = Stage((*stage.axes, part), (store,), Schedule(stage.schedule.vector))
-    producer = Node(Body((first,)), [parts], node.origins)
+    producer = Node(Body((first,)), [parts], node.metadata)
     producer.link()
     joined = formula.reduce(total.kind, [part], parts.load(index))
     node.update(Body((stage.rewritten(lambda x: joined if isinstance(x, Reduce) else x),)))

@@ -10,7 +10,6 @@ from xdsl.rewriter import Rewriter
 from clmlc.dialects.compute import KernelOp, ViewOp
 from clmlc.dialects.compute.formula import Load
 from clmlc.dialects.compute.kernel import Kernel
-from clmlc.dialects.provenance import origin_of, set_origin
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,8 @@ class MakeViews(ModulePass):
         for copy in [each for each in op.walk() if isinstance(each, KernelOp)]:
             if _is_reshape(copy.kernel):
                 view = ViewOp(copy.inputs[0], copy.outputs[0].type)
-                set_origin(view, origin_of(copy))
+                view.attributes.update(copy.attributes)
+                view.location = copy.location
                 Rewriter.replace_op(copy, view)
 
 

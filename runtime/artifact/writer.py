@@ -64,7 +64,7 @@ class _Writer:
             plan.target.name,
             layout.TARGET_KINDS.index(plan.target.kind),
             plan.target.vector_lanes,
-            _json(asdict(plan.target)),
+            _json(plan.target.as_data()),
             plan.precision,
             plan.features,
             plan.arena_bytes,

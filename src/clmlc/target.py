@@ -1,7 +1,9 @@
-"""A target is data: the limits, features and quirks that compilation depends on."""
+"""A target is data: the limits, features, quirks and rates that compilation depends on."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, Literal, cast
 
 from clmlc._common.spelling import respelled
 from clmlc.errors import Error
@@ -10,9 +12,89 @@ KIB = 1024
 PRECISIONS = ("fp32", "fp16")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class Rates:
+    """What the cost models assume of the hardware. Times are in cycles, and all are above zero."""
+
+    # A CPU core. Recent x86 and Arm cores differ by less than the choices that these decide.
+    cpu_launch_cycles: float = 25_000.0
+    fork_cycles: float = 8_000.0
+    """What waking the other cores adds to a launch."""
+    cpu_group_cycles: float = 300.0
+    stage_setup_cycles: float = 100.0
+    tile_setup_cycles: float = 20.0
+    straggling: float = 0.1
+    """Cores seldom run equally fast, so this much of the last work-group is waited for."""
+    fmas_per_cycle: float = 2.0
+    fma_latency: float = 4.0
+    loaded_lanes_per_cycle: float = 16.0
+    """Two loads of 256 bits, or in practice little more than one of 512."""
+    load_interference: float = 0.15
+    """What each load adds to a step of a product, however well the rest overlaps."""
+    instructions_per_cycle: float = 3.6
+    vector_instructions_per_cycle: float = 1.6
+    l2_bytes_per_cycle: float = 28.0
+    cpu_far_bytes_per_cycle: float = 6.0
+    """From the shared cache or from memory, for each core."""
+    max_tile_vectors: int = 8
+    max_broadcast_rows: int = 10
+    """Beyond this, a tile's rows run out of address registers and cache ways."""
+
+    # A GPU's compute unit. Fitted to timings on an NVIDIA H200, these stand in for other GPUs.
+    gpu_launch_cycles: float = 5000.0
+    gpu_group_cycles: float = 45.0
+    items_per_cycle: float = 128.0
+    """Work-items that one compute unit advances by an instruction."""
+    access_instructions: float = 9.0
+    guard_instructions: float = 3.7
+    bounds_instructions: float = 11.0
+    spill_instructions: float = 0.5
+    fetch_instructions: float = 10.0
+    """To work out which element to copy to local memory, and to copy it."""
+    setup_instructions: float = 23.0
+    line_bytes: int = 128
+    cycles_per_line: float = 1.2
+    cycles_per_local_access: float = 2.5
+    gpu_far_bytes_per_cycle: float = 48.0
+    """From the shared cache or from memory, for each compute unit."""
+    instruction_latency: float = 1.2
+    load_latency: float = 400.0
+    overlapped_load_latency: float = 93.0
+    local_latency: float = 1.4
+    barrier_latency: float = 40.0
+    slow_local_memory: float = 3.0
+    """The factor on barriers and local accesses where local memory is not fast."""
+    register_file: int = 1 << 16
+    max_registers: int = 255
+    """Of one work-item."""
+    spare_registers: int = 24
+    """For a work-item's addresses and counters."""
+    max_resident_items: int = 2048
+    local_memories: int = 4
+    """A compute unit has room for about this many times the local memory of one work-group."""
+    driver_unrolls: int = 4
+    """Turns of a short loop whose loads a driver's compiler overlaps."""
+
+    def __post_init__(self) -> None:
+        for rate in fields(self):
+            value, kind = getattr(self, rate.name), int if rate.type is int else float
+            if (
+                not (isinstance(value, int | float) and 0 < value < math.inf)
+                or kind(value) != value
+            ):
+                noun = "a whole number" if kind is int else "a finite number"
+                raise Error(f"the rate {rate.name} must be {noun} above 0, not {value!r}")
+            # Equal rates must print alike, since keys are made from the text.
+            object.__setattr__(self, rate.name, kind(value))
+
+
+@dataclass(frozen=True, repr=False)
 class Target:
-    """What the compiler may assume about a device."""
+    """What the compiler may assume about a device.
+
+    Give a new feature or quirk a name in `features` or `quirks`, not a field: the fields are part
+    of every stored tuning key.
+    """
 
     name: str
     kind: Literal["cpu", "gpu"] = "gpu"
@@ -41,6 +123,51 @@ class Target:
     vector_bool_loads: bool = True
     """Adreno compilers break on vector loads of booleans."""
     clml_version: int = 0
+    features: tuple[str, ...] = ()
+    """Names of what else the device can do. Any collection may be given, and is kept sorted."""
+    quirks: tuple[str, ...] = ()
+    """Likewise, names of the faults of its driver that code has to avoid."""
+    rates: Rates = Rates()
+
+    def __post_init__(self) -> None:
+        for name in ("features", "quirks"):
+            object.__setattr__(self, name, _sorted_names(name, getattr(self, name)))
+        object.__setattr__(self, "rates", _as_rates(self.rates))
+
+    def as_data(self) -> dict[str, Any]:
+        """The fields as JSON data, less empty sets and default rates, so that a new feature, quirk
+        or rate changes no artifact or key of a target that lacks it."""
+        data, defaults = asdict(self), vars(Rates())
+        data["rates"] = {name: x for name, x in data["rates"].items() if x != defaults[name]}
+        return {name: value for name, value in data.items() if value not in ((), {})}
+
+    def __repr__(self) -> str:
+        """Cache keys and tuning keys are hashes of this."""
+        return f"Target({', '.join(f'{name}={x!r}' for name, x in self.as_data().items())})"
+
+
+def _sorted_names(field: str, given: object) -> tuple[str, ...]:
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise Error(f"a target's {field} must be a collection of names, not {given!r}")
+    names: set[str] = set()
+    for name in cast(Iterable[object], given):
+        if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
+            raise Error(f"{name!r} in a target's {field} must be a name, such as 'integer_dot'")
+        if name in Target.__dataclass_fields__:
+            raise Error(f"{name} is a field of a target; set it there, and not in {field}")
+        names.add(name)
+    return tuple(sorted(names))
+
+
+def _as_rates(given: object) -> Rates:
+    if isinstance(given, Rates):
+        return given
+    if not isinstance(given, Mapping):
+        raise Error(f"a target's rates must be Rates or a dictionary, not {given!r}")
+    rates = cast(Mapping[str, Any], given)
+    if unknown := [name for name in rates if name not in Rates.__dataclass_fields__]:
+        raise Error(f"a target has no rate {unknown[0]!r}; see clmlc.target.Rates")
+    return Rates(**rates)
 
 
 _CPU = Target("cpu", "cpu", vector_lanes=8, wave_size=1, fast_local_memory=False)

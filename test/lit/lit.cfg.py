@@ -18,6 +18,7 @@ config.test_exec_root = str(Path(__file__).parents[2] / "build" / "lit")
 config.environment["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
 config.environment["PYTHONWARNINGS"] = "error::DeprecationWarning"
 config.environment["HOME"] = config.test_exec_root
+config.environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
 
 config.substitutions += [
     ("%roundtrip", "clml-opt %s --split-input-file --verify-roundtrip | filecheck %s"),

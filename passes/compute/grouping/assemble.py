@@ -8,10 +8,11 @@ from clmlc.dialects.compute.formula import Expr, Load
 from clmlc.dialects.compute.index import Axis, Index, open_conditions
 from clmlc.dialects.device import with_placement
 from clmlc.dialects.dtypes import arithmetic_dtype
-from clmlc.passes.compute.dataflow import Node, Tensor, as_tensor
+from clmlc.passes.compute.dataflow import FlowTensor, Node, as_tensor
 from clmlc.passes.compute.grouping.chunks import Cut, Part, Span
 from clmlc.passes.compute.grouping.padding import pad_in_place
 from clmlc.passes.compute.layouts import block_for
+from clmlc.passes.compute.metadata import Metadata
 from clmlc.passes.compute.patterns import new_axis
 from clmlc.target import Target
 
@@ -23,16 +24,16 @@ def assemble(parts: Sequence[Part], cuts: Sequence[Cut], target: Target) -> Node
     assembler = _Assembler(grid, target)
     stages = [assembler.stage(part, is_last=part is parts[-1]) for part in parts]
     results = [part.member.result for part in reversed(parts) if part.escapes]
-    origins = dict.fromkeys(origin for part in parts for origin in part.member.node.origins)
+    metadata = Metadata.merged([part.member.node.metadata for part in parts])
     body = Body(tuple(pad_in_place(stages, results)), tuple(grid.values()))
-    return Node(body, results, tuple(origins))
+    return Node(body, results, metadata)
 
 
 class _Assembler:
     def __init__(self, grid: Mapping[Cut, Axis], target: Target) -> None:
         self._grid = grid
         self._target = target
-        self._scratch: dict[Tensor, tuple[Tensor, list[Index]]] = {}
+        self._scratch: dict[FlowTensor, tuple[FlowTensor, list[Index]]] = {}
         """For each intermediate, the tensor that holds its chunk, and where the chunk starts."""
 
     def stage(self, part: Part, is_last: bool) -> Stage:
@@ -79,10 +80,10 @@ class _Assembler:
                 conditions.append(axis.extent - 1 - values[axis])
         return conditions
 
-    def _new_scratch(self, part: Part) -> tuple[Tensor, list[Index]]:
+    def _new_scratch(self, part: Part) -> tuple[FlowTensor, list[Index]]:
         tensor = part.member.result
         shape = [span.size if span else n for span, n in zip(part.box, tensor.shape, strict=True)]
-        scratch = Tensor.fresh(shape, arithmetic_dtype(tensor.dtype))
+        scratch = FlowTensor.fresh(shape, arithmetic_dtype(tensor.dtype))
         if shape:
             block = tensor.layout.block
             long = [d for d, size in enumerate(tensor.shape) if size > 1]

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from math import gcd, prod
 from typing import NamedTuple
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Const, Load, Where
 from clmlc.dialects.compute.index import Axis, Index
-from clmlc.passes.compute.dataflow import Node, Tensor, as_tensor
+from clmlc.passes.compute.dataflow import FlowTensor, Node, as_tensor
 from clmlc.passes.compute.patterns import is_contraction, map_axes, vector_axis
 
 
@@ -22,7 +23,7 @@ class Cut(NamedTuple):
 
     @property
     def count(self) -> int:  # pyright: ignore[reportIncompatibleMethodOverride]
-        return -(-self.extent // self.size)
+        return ceil_div(self.extent, self.size)
 
     @property
     def alignment(self) -> int:
@@ -70,7 +71,7 @@ class Member:
         self.stored = [self._plain_axis(d) for d in range(len(self.result.shape))]
         self.shapes = {tensor: tensor.shape for tensor in (*node.inputs, self.result)}
         self.itemsizes = {tensor: tensor.dtype.itemsize for tensor in self.shapes}
-        sites: dict[Tensor, list[Load]] = {}
+        sites: dict[FlowTensor, list[Load]] = {}
         for load in stage.loads:
             sites.setdefault(as_tensor(load.tensor), []).append(load)
         self.read_axes = {
@@ -104,7 +105,7 @@ class Member:
         strides = tuple((a, step) for a, step in zip(self.stage.axes, steps, strict=True) if step)
         return _Reach(strides, min(i.low for i in indices), max(i.high for i in indices))
 
-    def needs(self, spans: Mapping[Axis, Span]) -> Iterator[tuple[Tensor, Box]]:
+    def needs(self, spans: Mapping[Axis, Span]) -> Iterator[tuple[FlowTensor, Box]]:
         for tensor, reaches in self._reaches.items():
             yield tensor, tuple(reach and _follow(reach, spans) for reach in reaches)
 
@@ -127,7 +128,7 @@ def _union(first: Span | None, second: Span | None) -> Span | None:
     return Span(first.cut, first.scale, start, stop - start)
 
 
-def padding_source(node: Node) -> Tensor | None:
+def padding_source(node: Node) -> FlowTensor | None:
     """The tensor of which the kernel is nothing but a padded copy."""
     if map_axes(node) is None:
         return None
@@ -150,14 +151,14 @@ class Part:
     spans: Mapping[Axis, Span]
     box: Box
     """Of the result."""
-    reads: Mapping[Tensor, Box]
+    reads: Mapping[FlowTensor, Box]
     escapes: bool
     """Whether the result is also needed outside the group."""
 
 
 def parts(members: Sequence[Member], cuts: Sequence[Cut]) -> Iterator[Part]:
     """Goes back from the last member, for as long as members can join its group."""
-    needed: dict[Tensor, Box] = {}
+    needed: dict[FlowTensor, Box] = {}
     inside: set[Node] = set()
     for member in reversed(members):
         result = member.result

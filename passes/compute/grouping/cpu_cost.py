@@ -5,10 +5,11 @@ from functools import cache
 from itertools import takewhile
 from math import prod
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.formula import arithmetic_cost, walk
 from clmlc.dialects.compute.index import Axis
 from clmlc.passes.compute import machine
-from clmlc.passes.compute.dataflow import Tensor
+from clmlc.passes.compute.dataflow import FlowTensor
 from clmlc.passes.compute.grouping.chunks import Box, Cut, Member, Part, volume
 from clmlc.passes.compute.patterns import extent, loop_loads
 from clmlc.target import Target
@@ -17,7 +18,6 @@ _CHUNKS_PER_CORE = (1, 2, 3, 4, 7, 14)
 _SMALL_CHUNKS = (1, 2, 4, 6, 12)
 """Sizes, in points or vectors, at which a chunk may fit the first-level cache."""
 _MAX_BATCH_AXES = 2
-_VECTOR_INSTRUCTIONS_PER_CYCLE = 1.6
 
 
 class CpuCosts:
@@ -43,19 +43,19 @@ class CpuCosts:
 
     def _cuts(self, last: Member, axis: Axis, outer: int) -> list[Cut]:
         unit = last.stage.schedule.lanes if axis == last.vector else 1
-        units, cores = -(-axis.extent // unit), self._target.compute_units
-        counts = {2, 4, *(-(-cores * n // outer) for n in _CHUNKS_PER_CORE)}
-        sizes = {-(-units // count) for count in counts} | {*_SMALL_CHUNKS}
+        units, cores = ceil_div(axis.extent, unit), self._target.compute_units
+        counts = {2, 4, *(ceil_div(cores * n, outer) for n in _CHUNKS_PER_CORE)}
+        sizes = {ceil_div(units, count) for count in counts} | {*_SMALL_CHUNKS}
         return [Cut(axis, units * unit, size * unit) for size in sorted(sizes) if size < units]
 
     def costs(self, parts: Iterator[Part], cuts: Sequence[Cut]) -> Iterator[float]:
         """The cost of the group as each earlier member joins it."""
         target, chunks = self._target, prod(cut.count for cut in cuts)
-        rounds = -(-chunks // target.compute_units)
-        launch = machine.LAUNCH_CYCLES + (machine.FORK_CYCLES if chunks > 1 else 0)
+        rounds = ceil_div(chunks, target.compute_units)
+        launch = target.rates.cpu_launch_cycles + (target.rates.fork_cycles if chunks > 1 else 0)
         cycles = scratch = written = 0.0
-        read: dict[Tensor, tuple[float, int]] = {}
-        copies: dict[Tensor, float] = {}
+        read: dict[FlowTensor, tuple[float, int]] = {}
+        copies: dict[FlowTensor, float] = {}
         for position, part in enumerate(parts):
             member = part.member
             work = self._cycles(part)
@@ -78,25 +78,31 @@ class CpuCosts:
                 return
             traffic = _Traffic(read, scratch, written, rounds, target)
             yield (
-                launch + traffic.stalls + machine.with_traffic(rounds * cycles, traffic.prefetched)
+                launch
+                + traffic.stalls
+                + machine.with_traffic(rounds * cycles, traffic.prefetched, target)
             )
 
     def _cycles(self, part: Part) -> float:
         member, lanes = part.member, part.member.stage.schedule.lanes
+        rates = self._target.rates
         outer, term, depth, sweep = self._summary(member)
         sizes = {a: part.spans[a].size if a in part.spans else a.extent for a in member.stage.axes}
         if member.vector in sizes and member.vector is not None:
-            sizes[member.vector] = -(-sizes[member.vector] // lanes)
+            sizes[member.vector] = ceil_div(sizes[member.vector], lanes)
         elif member.vector is not None:
             depth = depth // lanes + 8
         points = prod(sizes.values())
         if not member.is_contraction or member.vector is None:
-            return points * (outer + term * depth) / _VECTOR_INSTRUCTIONS_PER_CYCLE + 100
+            return (
+                points * (outer + term * depth) / rates.vector_instructions_per_cycle
+                + rates.stage_setup_cycles
+            )
         rows, vectors = prod(sizes[axis] for axis in sweep), sizes[member.vector]
         products = (
             points // (rows * vectors) * machine.product_cycles(rows, vectors, depth, self._target)
         )
-        return products * term + points * outer / _VECTOR_INSTRUCTIONS_PER_CYCLE
+        return products * term + points * outer / rates.vector_instructions_per_cycle
 
 
 class _Traffic:
@@ -104,13 +110,13 @@ class _Traffic:
 
     def __init__(
         self,
-        read: Mapping[Tensor, tuple[float, int]],
+        read: Mapping[FlowTensor, tuple[float, int]],
         scratch: float,
         written: float,
         rounds: int,
         target: Target,
     ) -> None:
-        budget = machine.cache_budget(target)
+        budget, rates = machine.cache_budget(target), target.rates
         # What successive chunks read is fetched once if it stays in the cache beside the scratch.
         shared = sum(nbytes for nbytes, repeats in read.values() if repeats > 1)
         evicted = _overflow(scratch + shared, budget)
@@ -118,14 +124,14 @@ class _Traffic:
         """Bytes of weights, which arrive while the core computes."""
         demanded = rounds * (written + 2 * scratch * _overflow(scratch, budget))
         for tensor, (nbytes, repeats) in read.items():
-            first = -(-rounds // repeats)
+            first = ceil_div(rounds, repeats)
             fetched = nbytes * (first + (rounds - first) * evicted)
             if tensor.constant is None:
                 demanded += fetched
             else:
                 self.prefetched += fetched
         near = rounds * scratch * _overflow(scratch, target.l1_bytes)
-        self.stalls = demanded / machine.FAR_BYTES_PER_CYCLE + near / machine.L2_BYTES_PER_CYCLE
+        self.stalls = demanded / rates.cpu_far_bytes_per_cycle + near / rates.l2_bytes_per_cycle
         """Cycles spent waiting for activations."""
 
 
@@ -140,11 +146,11 @@ def _summarise(member: Member) -> tuple[float, float, int, list[Axis]]:
     return outer, term, sum(extent(node.over) for node in stage.reductions), sweep
 
 
-def _bytes(member: Member, tensor: Tensor, box: Box) -> int:
+def _bytes(member: Member, tensor: FlowTensor, box: Box) -> int:
     return volume(box, member.shapes[tensor]) * member.itemsizes[tensor]
 
 
-def _footprint(part: Part, tensor: Tensor, cuts: Sequence[Cut]) -> tuple[float, int]:
+def _footprint(part: Part, tensor: FlowTensor, cuts: Sequence[Cut]) -> tuple[float, int]:
     """The bytes that a chunk reads, and how many chunks in a row read the same ones."""
     box = part.reads[tensor]
     followed = {span.cut for span in box if span}

@@ -69,12 +69,13 @@ class GpuCosts:
         groups = ceil_div(chunks, self._target.compute_units)
         # Of two ways that leave units idle, the one that repeats less work is to be preferred.
         crowding = 1 + 0.1 * min(chunks / self._target.compute_units, 1)
-        cycles, scratch = float(gpu_machine.LAUNCH_CYCLES), 0
+        launch = self._target.rates.gpu_launch_cycles
+        cycles, scratch = launch, 0
         for position, part in enumerate(parts):
             if position:
                 scratch += _scratch_bytes(part, self._target)
             else:
-                yield gpu_machine.LAUNCH_CYCLES + self._alone(part.member)
+                yield launch + self._alone(part.member)
             too_large = scratch > _SCRATCH_SHARE * self._target.local_memory_bytes
             if too_large or not self._summary(part.member).can_join:
                 return
@@ -154,7 +155,7 @@ class GpuCosts:
             turns=turns,
             arithmetic=rows * member.stage.schedule.lanes * (summary.outer + terms * summary.term),
             accesses=accesses,
-            lines=accesses * target.wave_size * 16 / gpu_machine.LINE_BYTES,
+            lines=accesses * target.wave_size * 16 / target.rates.line_bytes,
             local_accesses=rows * team_rounds * 4,
             waits=1 + terms / _TERMS_AT_ONCE,
             barriers=1 + team_rounds,

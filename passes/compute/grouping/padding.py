@@ -7,10 +7,10 @@ from dataclasses import replace
 from clmlc.dialects.compute.body import Stage, Store
 from clmlc.dialects.compute.formula import Const, Expr, Load, Where
 from clmlc.dialects.compute.index import Axis, Index
-from clmlc.passes.compute.dataflow import Tensor, as_tensor
+from clmlc.passes.compute.dataflow import FlowTensor, as_tensor
 
 
-def pad_in_place(stages: Sequence[Stage], results: Collection[Tensor]) -> list[Stage]:
+def pad_in_place(stages: Sequence[Stage], results: Collection[FlowTensor]) -> list[Stage]:
     """Makes producers store straight into the padded scratch."""
     readers = Counter(tensor for s in stages for tensor in {load.tensor for load in s.loads})
     done: list[Stage] = []

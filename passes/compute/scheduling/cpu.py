@@ -80,8 +80,11 @@ def _contraction(problem: Problem, base: Schedule) -> Iterator[Schedule]:
 def _register_tiles(problem: Problem, vector: Axis, sweep: Sequence[Axis]) -> Iterator[Tiles]:
     registers = problem.target.vector_registers - (3 if problem.term_cost > 2 else 0)
     wraps = any(problem.address(x).stride(a) is None for x in problem.operands for a in sweep)
-    for vectors in range(1, min(problem.units(vector), machine.MAX_TILE_VECTORS) + 1):
-        room = min(machine.most_rows(vectors, registers), _MAX_WRAPPED_ROWS if wraps else registers)
+    for vectors in range(1, min(problem.units(vector), problem.target.rates.max_tile_vectors) + 1):
+        room = min(
+            machine.most_rows(vectors, registers, problem.target),
+            _MAX_WRAPPED_ROWS if wraps else registers,
+        )
         for sizes in product(*(range(1, min(axis.extent, room) + 1) for axis in sweep)):
             if prod(sizes) <= room:
                 yield {vector: vectors, **dict(zip(sweep, sizes, strict=True))}
@@ -133,14 +136,14 @@ def _blocked_cycles(
             # Groups that follow each other on a core find a small operand still there.
             rounds = ceil_div(prod(groups.values()), target.compute_units)
             nbytes = min(nbytes, whole / rounds)
-        cycles += nbytes / machine.FAR_BYTES_PER_CYCLE
+        cycles += nbytes / target.rates.cpu_far_bytes_per_cycle
     return _in_parallel(problem, cycles, prod(groups.values()))
 
 
 def _in_parallel(problem: Problem, cycles_per_group: float, groups: int) -> float:
-    rounds = ceil_div(groups, problem.target.compute_units)
-    return (rounds + machine.STRAGGLING) * cycles_per_group + (
-        machine.FORK_CYCLES + 300 * groups if groups > 1 else 0
+    rounds, rates = ceil_div(groups, problem.target.compute_units), problem.target.rates
+    return (rounds + rates.straggling) * cycles_per_group + (
+        rates.fork_cycles + rates.cpu_group_cycles * groups if groups > 1 else 0
     )
 
 

@@ -11,13 +11,9 @@ from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.compute.schedule import Schedule
 from clmlc.dialects.compute.staging import local_bytes, panels, steps_of
 from clmlc.passes.compute import gpu_machine
-from clmlc.passes.compute.gpu_machine import LINE_BYTES, Work
+from clmlc.passes.compute.gpu_machine import Work
 from clmlc.passes.compute.scheduling.problem import Problem
 
-_DRIVER_UNROLLS = 4
-"""Turns of a short loop whose loads a driver's compiler overlaps."""
-_SPARE_REGISTERS = 24
-"""For addresses and counters."""
 _GROUPS_ASSUMED_PER_UNIT = 2
 """A grouped stage is scheduled without knowing how many work-groups run it."""
 
@@ -80,7 +76,7 @@ class WorkCounter:
             if axis == problem.vector and load.tensor in problem.constants:
                 return nbytes  # It will be packed so.
             if axis not in address.axes:
-                return LINE_BYTES
+                return problem.target.rates.line_bytes
             moved = {**origin, axis: problem.lanes if axis == problem.vector else 1}
             return itemsize * abs(int(address.evaluate(moved) - address.evaluate(origin)))
 
@@ -97,7 +93,7 @@ class WorkCounter:
     def work(self, schedule: Schedule) -> Work:
         problem, target = self._problem, self._problem.target
         points = prod(split.tile for split in schedule.splits)
-        counts = _Counts(registers=points * schedule.lanes + _SPARE_REGISTERS)
+        counts = _Counts(registers=points * schedule.lanes + target.rates.spare_registers)
         seats = _seats(schedule, problem.vector in problem.stage.axes)
         if schedule.staged:
             self._count_staged(schedule, counts)
@@ -129,7 +125,7 @@ class WorkCounter:
             turns=turns,
             rounds=ceil_div(groups, resident),
             items=ceil_div(schedule.items, target.wave_size) * target.wave_size,
-            spills=steps * gpu_machine.spilled(schedule.items, registers),
+            spills=steps * gpu_machine.spilled(schedule.items, registers, target.rates),
             **tallies,
         )
 
@@ -149,7 +145,8 @@ class WorkCounter:
         loops += [schedule.width] if schedule.strip else []
         rolled = max(len(loops) - schedule.unroll, int(schedule.team > 1))
         terms = prod(loops)
-        at_once = prod(loops[rolled:]) if schedule.unroll else min(loops[-1], _DRIVER_UNROLLS)
+        unrolls = self._problem.target.rates.driver_unrolls
+        at_once = prod(loops[rolled:]) if schedule.unroll else min(loops[-1], unrolls)
         counts.waits += terms / at_once
         counts.steps += terms / TEXEL_LANES
         points = prod(split.tile for split in schedule.splits)
@@ -210,16 +207,16 @@ class WorkCounter:
 
     def _lines(self, access: _Access, nbytes: int, seats: Sequence[tuple[str, int, int]]) -> float:
         """The cache lines that one wave touches, and at least the time to hand the values out."""
-        wave = self._problem.target.wave_size
+        wave, line_bytes = self._problem.target.wave_size, self._problem.target.rates.line_bytes
         run, runs, left = nbytes, 1, wave
         for name, count, step in seats:
             taken, stride = min(count, left), access.strides.get(name, 0) * step
             left = ceil_div(left, taken)
-            if stride <= max(run, LINE_BYTES):
+            if stride <= max(run, line_bytes):
                 run += stride * (taken - 1)
             else:
                 runs *= taken
-        return max(runs * ceil_div(run, LINE_BYTES), wave * nbytes / LINE_BYTES / 2)
+        return max(runs * ceil_div(run, line_bytes), wave * nbytes / line_bytes / 2)
 
 
 def _share_of_window(points: int, step: int, length: int) -> float:

@@ -4,11 +4,11 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Load, arithmetic_cost, walk
 from clmlc.dialects.compute.index import Axis, Index
 from clmlc.dialects.compute.layout import Layout
-from clmlc.passes.compute.machine import MAX_TILE_VECTORS
 from clmlc.passes.compute.patterns import (
     extent,
     is_contraction,
@@ -55,7 +55,7 @@ class Problem:
     def shared_widths(self) -> set[int]:
         """The widths, in vectors, of the tiles whose vectors all meet the same broadcasts."""
         assert self.vector is not None
-        widths = range(1, MAX_TILE_VECTORS + 1)
+        widths = range(1, self.target.rates.max_tile_vectors + 1)
         return {n for n in widths if shares_broadcasts(self.stage, self.vector, n * self.lanes)}
 
     @cached_property
@@ -86,7 +86,7 @@ class Problem:
 
     def units(self, axis: Axis) -> int:
         """The points of an axis, or its vectors."""
-        return -(-axis.extent // self.lanes) if axis == self.vector else axis.extent
+        return ceil_div(axis.extent, self.lanes) if axis == self.vector else axis.extent
 
     @cached_property
     def term_cost(self) -> int:
@@ -110,7 +110,9 @@ class Problem:
                 continue
             for width in widths:
                 inner = Axis("inner", width)
-                probe = {axis: Index.of(Axis("outer", -(-axis.extent // width))) * width + inner}
+                probe = {
+                    axis: Index.of(Axis("outer", ceil_div(axis.extent, width))) * width + inner
+                }
                 if all(a.substitute(probe).stride(inner) is not None for a in addresses):
                     return axis, width
         return None

@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Apply, Load, Reduce
 from clmlc.dialects.compute.index import Axis
@@ -63,7 +64,9 @@ class Convolution:
         return self.total.over[0]
 
     def tile_counts(self, down: Transform, across: Transform) -> tuple[int, int]:
-        return -(-self.rows.extent // down.outputs), -(-self.columns.extent // across.outputs)
+        return ceil_div(self.rows.extent, down.outputs), ceil_div(
+            self.columns.extent, across.outputs
+        )
 
     def best_transforms(self, target: Target) -> tuple[Transform, Transform] | None:
         """The cheapest transforms down and across, if they beat the direct method."""
@@ -75,17 +78,19 @@ class Convolution:
 
     def _products_cycles(self, target: Target, count: int, rows: int, depth: int) -> float:
         """For `count` matrix products, in cycles summed over the cores."""
-        vectors = -(-self.filters.extent // target.vector_lanes)
+        vectors = ceil_div(self.filters.extent, target.vector_lanes)
         cycles = count * machine.product_cycles(rows, vectors, depth, target)
-        return machine.with_traffic(cycles, 4 * count * depth * self.filters.extent)
+        return machine.with_traffic(cycles, 4 * count * depth * self.filters.extent, target)
 
     def _cycles(self, target: Target, down: Transform, across: Transform) -> float:
         tall, wide = self.tile_counts(down, across)
         tiles, points = extent(self.batch) * tall * wide, down.inputs * across.inputs
-        vectors = sum(-(-a.extent // target.vector_lanes) for a in (self.channels, self.filters))
+        vectors = sum(
+            ceil_div(a.extent, target.vector_lanes) for a in (self.channels, self.filters)
+        )
         transform = down.inputs * across.instructions + across.inputs * down.instructions
         return (
             self._products_cycles(target, points, tiles, self.channels.extent)
             + tiles * vectors * transform
-            + machine.LAUNCH_CYCLES * target.compute_units
+            + target.rates.cpu_launch_cycles * target.compute_units
         )

@@ -13,7 +13,7 @@ from clmlc.dialects.compute.formula import Expr
 from clmlc.dialects.compute.index import Axis, Index, open_conditions, within
 from clmlc.dialects.compute.schedule import Schedule
 from clmlc.errors import Error
-from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, Node, Tensor, as_tensor
+from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, Node, as_tensor
 from clmlc.passes.compute.patterns import new_axis
 from clmlc.passes.compute.winograd.convolution import Convolution
 from clmlc.passes.compute.winograd.transforms import F2, F4, TAPS, Transform
@@ -57,14 +57,14 @@ class _Rewrite:
         )
         self._point = new_axis("t", down.inputs * across.inputs, conv.stage)
         extents = [axis.extent for axis in (self._point, *self._tiles)]
-        self._inputs = Tensor.fresh((conv.channels.extent, *extents), conv.total.dtype)
-        self._products = Tensor.fresh((conv.filters.extent, *extents), conv.total.dtype)
+        self._inputs = FlowTensor.fresh((conv.channels.extent, *extents), conv.total.dtype)
+        self._products = FlowTensor.fresh((conv.filters.extent, *extents), conv.total.dtype)
 
     def apply(self, node: Node) -> list[Node]:
         """Makes `node` the output transform, and returns the kernels that go before it."""
         earlier = [
-            Node(Body((self._input_transform(),)), [self._inputs], node.origins),
-            Node(Body((self._multiplication(),)), [self._products], node.origins),
+            Node(Body((self._input_transform(),)), [self._inputs], node.metadata),
+            Node(Body((self._multiplication(),)), [self._products], node.metadata),
         ]
         for each in earlier:
             each.link()
@@ -114,7 +114,7 @@ class _Rewrite:
         matrix = np.kron(self._down.filter_matrix(), self._across.filter_matrix())
         flat = matrix @ taps.transpose(2, 3, 1, 0).reshape(TAPS**2, -1).astype(np.float64)
         shape = (self._point.extent, conv.channels.extent, conv.filters.extent)
-        weights = Tensor.of_array(flat.astype(conv.total.dtype).reshape(shape))
+        weights = FlowTensor.of_array(flat.astype(conv.total.dtype).reshape(shape), constant)
         term = formula.apply(
             "mul",
             self._inputs.load(self._index(conv.channels, self._point)),

@@ -49,3 +49,8 @@ func.func @f() {
   %y = device.call "host"() payload [0] : tensor<1xf32> : () -> tensor<1x4xf32>
   func.return
 }
+
+// -----
+
+// expected-error @+1 {{the rate line_bytes must be a whole number above 0, not 0}}
+builtin.module attributes {device.target = #device.target<"mali", rates.line_bytes = 0>} {}

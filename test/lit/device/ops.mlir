@@ -29,3 +29,9 @@ func.func @call(%x: tensor<4xf32>) {
   %a, %b = device.call "host"(%x) payload [1, 255] : tensor<2xui8> : (tensor<4xf32>) -> (tensor<4xf32>, tensor<i1>)
   func.return
 }
+
+// -----
+
+// CHECK: #device.target<"mali", features = [a, b], quirks = [c], rates.straggling = 0.00001, rates.line_bytes = 64, rates.load_latency = 900.0>
+builtin.module attributes {device.target = #device.target<"mali", rates.load_latency = 900, quirks = [c], features = [b, a], rates.line_bytes = 64, rates.straggling = 1.0e-5>} {
+}
