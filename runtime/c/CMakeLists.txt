@@ -14,6 +14,11 @@ set(CMAKE_C_STANDARD 99)
 set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-Wall -Wextra -Wpedantic)
+if(ANDROID)
+  # Phones with 16 KB pages load nothing else, and NDKs before r28 link for 4 KB.
+  set(page_size LINKER:-z,max-page-size=16384)
+  add_link_options(${page_size})
+endif()
 
 # The headers suit every platform, so a cross build takes the build machine's. They are copied,
 # because that machine's other headers must stay off the include path.
@@ -36,13 +41,14 @@ foreach(header IN LISTS khronos_headers)
 endforeach()
 
 add_library(clmlc
-            src/artifact.c src/cache.c src/device.c src/drivers.c src/execute.c src/files.c
-            src/load.c src/memory.c src/native.c src/profile.c src/programs.c src/resources.c
-            src/session.c src/signatures.c src/support.c src/validation.c src/variants.c
-            src/weights.c)
+            src/artifact.c src/cache.c src/device.c src/drivers.c src/execute.c src/families.c
+            src/files.c src/load.c src/memory.c src/native.c src/profile.c src/programs.c
+            src/resources.c src/session.c src/signatures.c src/support.c src/validation.c
+            src/variants.c src/weights.c)
 target_include_directories(clmlc PUBLIC include)
 target_include_directories(clmlc SYSTEM PRIVATE "${khronos_include}")
 target_link_libraries(clmlc PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(clmlc INTERFACE ${page_size})
 
 if(NOT CLMLC_HAS_DUMP)
   add_executable(clmlc-run cli/arguments.c cli/main.c cli/npy.c cli/process.c)

@@ -22,6 +22,7 @@ from clmlc.runtime.devices.forks import (
     require_idle_at_fork,
 )
 from clmlc.runtime.devices.pocl_cache import give_pocl_a_cache
+from clmlc.runtime.devices.rules import INTEL_PLATFORM, POCL_PLATFORM
 from clmlc.runtime.devices.verdicts import probe
 
 _INTEL_LIBRARY = "libintelocl.so"
@@ -59,12 +60,12 @@ def load_drivers() -> Drivers:
 
 
 def is_pocl(device: cl.Device) -> bool:
-    return device.platform.name.startswith("Portable Computing Language")
+    return device.platform.name.startswith(POCL_PLATFORM)
 
 
 def is_intel_cpu(device: cl.Device) -> bool:
     kind = device.type & ~cl.device_type.DEFAULT
-    return kind == cl.device_type.CPU and "Intel" in device.platform.name
+    return kind == cl.device_type.CPU and INTEL_PLATFORM in device.platform.name
 
 
 def is_lost_in_fork(device: cl.Device, process: int) -> bool:

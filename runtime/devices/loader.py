@@ -5,6 +5,7 @@ import ctypes
 import sys
 from collections.abc import Callable
 from ctypes import POINTER, byref, c_char_p, c_int32, c_size_t, c_uint32, c_void_p
+from pathlib import Path
 from typing import Any
 
 import pyopencl as cl
@@ -63,8 +64,7 @@ def extension_function(
 
 
 def core_function(name: str, result: Any, *arguments: Any) -> Callable[..., int]:
-    # A preloaded replacement comes first. A module's handle also finds what the module links to.
-    for library in ("OpenCL",) if sys.platform == "win32" else (None, _cl.__file__):
+    for library in loader_libraries(sys.platform, _cl.__file__):
         with contextlib.suppress(OSError, AttributeError):
             function = ctypes.CDLL(library)[name]
             function.restype = result
@@ -72,3 +72,13 @@ def core_function(name: str, result: Any, *arguments: Any) -> Callable[..., int]
                 function.argtypes = arguments
             return function
     raise Error(f"cannot find {name} in pyopencl's OpenCL library; reinstall pyopencl")
+
+
+def loader_libraries(system: str, module: str) -> list[str | None]:
+    """Where to look for the functions that pyopencl's extension `module` calls."""
+    if system != "win32":
+        # A preloaded replacement comes first. A module's handle also finds what it links to.
+        return [None, module]
+    # The wheel has a renamed loader of its own. The system's is another, or is missing.
+    bundled = Path(module).parents[1].glob("pyopencl.libs/[Oo]pen[Cc][Ll]*.dll")
+    return [*map(str, bundled)] or ["OpenCL"]

@@ -1,11 +1,17 @@
 """What a plan needs of a device, and which of several plans suits a device best."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from math import prod
 
+from clmlc.runtime.devices.families import distance
+from clmlc.runtime.devices.rules import INT64_WORDS
 from clmlc.runtime.plan import Call, Launch, Plan
 from clmlc.target import Target
+
+_COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
+_INT64 = re.compile(rf"\b(?:{'|'.join(INT64_WORDS)})(?:\d|\b)")
 
 
 @dataclass(frozen=True)
@@ -36,9 +42,9 @@ def shortfalls(plan: Plan, device: Capabilities) -> list[str]:
     plans = list(plans_within(plan))
     needed = {feature for part in plans for feature in part.features}
     lacking = sorted(needed - device.features)
-    launches = [step for part in plans for step in part.steps if isinstance(step, Launch)]
-    work_group = max((prod(launch.local_size) for launch in launches), default=1)
-    if work_group > device.max_work_group:
+    if "int64" not in device.features and any(map(_uses_int64, plans)):
+        lacking.append(f"int64 ({_int64_cause(plans)})")
+    if (work_group := largest_work_group(plan)) > device.max_work_group:
         lacking.append(f"work-groups of {work_group} (its limit is {device.max_work_group})")
     images = [tensor.texture for part in plans for tensor in part.tensors if tensor.texture]
     width = max((image.width for image in images), default=0)
@@ -50,13 +56,29 @@ def shortfalls(plan: Plan, device: Capabilities) -> list[str]:
     return lacking
 
 
-def suitability(target: Target, device: Capabilities) -> int:
+def largest_work_group(plan: Plan) -> int:
+    steps = (step for part in plans_within(plan) for step in part.steps)
+    return max((prod(step.local_size) for step in steps if isinstance(step, Launch)), default=1)
+
+
+def _uses_int64(plan: Plan) -> bool:
+    """Read from the source, because stored plans do not list it among their features."""
+    return any(_INT64.search(_COMMENT.sub(" ", source)) for source in plan.programs)
+
+
+def _int64_cause(plans: list[Plan]) -> str:
+    for plan in plans:
+        for step in plan.steps:
+            used = step.arguments if isinstance(step, Launch) else ()
+            if step.nodes and any("int64" in plan.tensors[index].dtype for index in used):
+                return f"first for node {step.nodes[0]!r}, which would have to use int32"
+    return "an embedded profile has it only with cles_khr_int64"
+
+
+def suitability(target: Target, device: Capabilities) -> tuple[bool, int]:
     """Higher is better. The C runner scores alike; docs/artifact.md has the rule."""
     if target.kind != device.kind:
-        return 0
+        return False, 0
     if target.kind == "cpu":
-        return 8 + 4 * (target.vector_lanes == device.vector_lanes) + (target.name == "cpu")
-    family, _, model = target.name.partition("-")
-    if family != "gpu" and family in device.identification:
-        return 12 + 2 * (model != "" and model in device.identification)
-    return 8 + (target.name == "gpu")
+        return True, 2 * (target.vector_lanes == device.vector_lanes) + (target.name == "cpu")
+    return True, -distance(target.name, device.identification)

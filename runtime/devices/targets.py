@@ -1,11 +1,12 @@
 """Describes a real device as a target."""
 
-import re
 from dataclasses import replace
 
 import pyopencl as cl
 
 from clmlc.runtime.devices import processor
+from clmlc.runtime.devices.drivers import is_pocl
+from clmlc.runtime.devices.families import distance
 from clmlc.runtime.devices.loader import device_number
 from clmlc.runtime.devices.requirements import Capabilities
 from clmlc.target import NAMED_TARGETS, Target
@@ -13,7 +14,6 @@ from clmlc.target import NAMED_TARGETS, Target
 _POINTER_BYTES = 8
 _IMAGE_PITCH_ALIGNMENT = 0x104A
 _IMAGE_BASE_ADDRESS_ALIGNMENT = 0x104B
-_GPU_FAMILIES = {"mali": "mali", "nvidia": "nvidia", "intel": "intel-gpu"}
 
 
 def is_cpu(device: cl.Device) -> bool:
@@ -22,8 +22,16 @@ def is_cpu(device: cl.Device) -> bool:
 
 
 def features_of(device: cl.Device) -> frozenset[str]:
-    """Which of the features that plans ask for the device has."""
-    present = {"images": device.image_support, "fp64": "cl_khr_fp64" in device.extensions.split()}
+    """Which of the features that plans and build options ask for the device has."""
+    extensions = device.extensions.split()
+    rounded = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+    present = {
+        "images": device.image_support,
+        "fp64": "cl_khr_fp64" in extensions,
+        "int64": "EMBEDDED" not in device.profile or "cles_khr_int64" in extensions,
+        "rounded_division": rounded,
+        "pocl": is_pocl(device),
+    }
     return frozenset(feature for feature, supported in present.items() if supported)
 
 
@@ -62,15 +70,8 @@ def identification(device: cl.Device) -> str:
 
 def gpu_target(identification: str) -> Target:
     """The named target that is nearest to a GPU."""
-    if "adreno" not in identification:
-        families = (name for word, name in _GPU_FAMILIES.items() if word in identification)
-        return NAMED_TARGETS[next(families, "gpu")]
-    models = {int(name[7:]): name for name in NAMED_TARGETS if name.startswith("adreno-")}
-    stated = re.search(r"adreno[^0-9a-z]*(?:tm\W*)?(\d{3})", identification)
-    # The oldest target avoids the most driver bugs, so it suits a model that is not stated.
-    model = int(stated[1]) if stated else min(models)
-    nearest = min(models, key=lambda known: (abs(known // 100 - model // 100), abs(known - model)))
-    return NAMED_TARGETS[models[nearest]]
+    gpus = (target for target in NAMED_TARGETS.values() if target.kind == "gpu")
+    return min(gpus, key=lambda target: distance(target.name, identification))
 
 
 def _cpu_target(device: cl.Device) -> Target:

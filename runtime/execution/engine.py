@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from weakref import WeakSet
 
@@ -11,7 +12,7 @@ import pyopencl as cl
 from clmlc.errors import Error
 from clmlc.runtime.devices.drivers import is_lost_in_fork, require_same_process
 from clmlc.runtime.devices.forks import DriverLock, require_idle_at_fork
-from clmlc.runtime.devices.requirements import shortfalls
+from clmlc.runtime.devices.requirements import largest_work_group, plans_within, shortfalls
 from clmlc.runtime.devices.selection import DeviceChoice, describe
 from clmlc.runtime.execution.executable import Executable, no_executor
 from clmlc.runtime.execution.parallel_build import build_programs
@@ -19,6 +20,7 @@ from clmlc.runtime.execution.replay import Replay
 from clmlc.runtime.execution.resources import Resources, driver_errors
 from clmlc.runtime.hooks import CallContext, Executor, RegionProvider
 from clmlc.runtime.plan import Plan
+from clmlc.runtime.programs.limits import launches_at_risk, too_large
 
 Extension = TypeVar("Extension")
 Arguments = ParamSpec("Arguments")
@@ -41,19 +43,31 @@ class Engine(Resources):
     def load(self, plan: Plan, executor: Executor = no_executor) -> Executable:
         """`executor` prepares the calls of `plan` and of its bodies."""
         require_same_process(self.device, self.process)
-        if lacking := shortfalls(plan, self.capabilities):
-            raise Error(
-                f"{describe(self.device)} lacks {', '.join(lacking)}, which this model needs "
-                f"when compiled for {plan.target.name}; use another target or device"
-            )
+        self._require_support(plan)
         with self.lock:
             with driver_errors(self.device, "load the model"):
                 programs = build_programs(self, plan)
+                # A body is loaded only when it first runs, which is too late to compile it again.
+                for body in plans_within(plan):
+                    if body is not plan and launches_at_risk(body):
+                        programs += build_programs(self, body)
             executable = Executable(
                 self, plan, programs, lambda call: executor(call, self._call_context(executor))
             )
         self._executables.add(executable)
         return executable
+
+    def _require_support(self, plan: Plan) -> None:
+        if not (lacking := shortfalls(plan, self.capabilities)):
+            return
+        problem = (
+            f"{describe(self.device)} lacks {', '.join(lacking)}, which this model needs "
+            f"when compiled for {plan.target.name}"
+        )
+        limit = self.capabilities.max_work_group
+        if len(lacking) == 1 and largest_work_group(plan) > limit:
+            raise too_large(problem, replace(plan.target, max_work_group=limit))
+        raise Error(f"{problem}; use another target or device")
 
     def _call_context(self, executor: Executor) -> CallContext:
         loaded: dict[int, tuple[Plan, Executable]] = {}

@@ -20,6 +20,7 @@ from clmlc.runtime.execution.executable import Executable
 from clmlc.runtime.execution.resources import Resources
 from clmlc.runtime.plan import Launch, Plan, Region, StoredTensor
 from clmlc.runtime.programs.building import BuiltProgram
+from clmlc.runtime.programs.limits import require_kernels_fit
 
 SOURCE_BYTES_PER_PROCESS = 100_000
 """Less than this builds in about the time that a helper takes to start."""
@@ -28,7 +29,7 @@ _TIMEOUT_SECONDS = 600
 
 
 def build_programs(resources: Resources, plan: Plan) -> list[BuiltProgram]:
-    """Every program of `plan`."""
+    """Every program of `plan`. Raises `KernelTooLarge` if a kernel does not fit the device."""
     shares = _shares(resources, plan)
     built: dict[str, BuiltProgram] = {}
     with contextlib.ExitStack() as helpers:
@@ -37,13 +38,17 @@ def build_programs(resources: Resources, plan: Plan) -> list[BuiltProgram]:
                 helpers.enter_context(_helper(resources, share))
         if shares:
             built = warm_up(resources, shares[0])
-    return [built.get(source) or resources.programs.build(source) for source in plan.programs]
+    programs = [built.get(source) or resources.programs.build(source) for source in plan.programs]
+    require_kernels_fit(plan, programs, resources.device, resources.kernel_functions)
+    return programs
 
 
 def warm_up(resources: Resources, plan: Plan) -> dict[str, BuiltProgram]:
     """Builds into the caches. PoCL compiles a kernel only at its launch, so there each is run."""
     programs = {source: resources.programs.build(source) for source in plan.programs}
     if is_pocl(resources.device):
+        in_order = [programs[source] for source in plan.programs]
+        require_kernels_fit(plan, in_order, resources.device, resources.kernel_functions)
         for launch in _launches(plan, range(len(plan.programs))):
             program = programs[plan.programs[launch.program]]
             Executable(resources, _only(plan, [launch]), [program]).run([])

@@ -9,6 +9,7 @@ import numpy as np
 import pyopencl as cl
 
 from clmlc._common.rounding import aligned
+from clmlc._common.storage import ARENA_ALIGNMENT
 from clmlc.errors import Error
 from clmlc.runtime.devices.targets import is_cpu
 from clmlc.runtime.dtypes import Array
@@ -48,6 +49,8 @@ class Allocator:
         self._queue = queue
         self._context = queue.context
         self.largest: int = queue.device.max_mem_alloc_size
+        self.alignment: int = max(ARENA_ALIGNMENT, queue.device.mem_base_addr_align // 8)
+        """Of the parts of a buffer, in bytes."""
         self.shares_memory = is_cpu(queue.device) and self._host_memory_is_coherent()
 
     def buffer(self, size: int) -> Memory:

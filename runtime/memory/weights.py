@@ -6,7 +6,6 @@ from weakref import WeakValueDictionary
 import pyopencl as cl
 
 from clmlc._common.rounding import aligned
-from clmlc._common.storage import ARENA_ALIGNMENT
 from clmlc.runtime.dtypes import Array, bytes_of
 from clmlc.runtime.memory.allocator import Allocator, Memory
 from clmlc.runtime.plan import Call, Launch, Plan, StoredTensor
@@ -79,22 +78,23 @@ class Weights:
             self._on_host[key] = held
         return held
 
+    def _padded(self, size: int) -> int:
+        return aligned(size, self._allocator.alignment)
+
     def _slabs(self, sizes: dict[_Key, int]) -> list[dict[_Key, int]]:
         """Constants share large allocations, which can have huge pages."""
         slabs: list[dict[_Key, int]] = []
         room = 0
         for key, size in sizes.items():
-            if aligned(size, ARENA_ALIGNMENT) > room:
+            if self._padded(size) > room:
                 slabs.append({})
                 room = min(_SLAB_BYTES, self._allocator.largest)
             slabs[-1][key] = size
-            room -= aligned(size, ARENA_ALIGNMENT)
+            room -= self._padded(size)
         return slabs
 
     def _upload_slab(self, plan: Plan, sizes: dict[_Key, int]) -> dict[_Key, Memory]:
-        slab = self._allocator.buffer(
-            sum(aligned(size, ARENA_ALIGNMENT) for size in sizes.values())
-        )
+        slab = self._allocator.buffer(sum(self._padded(size) for size in sizes.values()))
         parts: dict[_Key, Memory] = {}
         offset = 0
         for key, size in sizes.items():
@@ -104,5 +104,5 @@ class Weights:
                 part.host[: array.nbytes] = bytes_of(array)
             elif array.size:
                 cl.enqueue_copy(self._queue, part.buffer, bytes_of(array))
-            offset += aligned(size, ARENA_ALIGNMENT)
+            offset += self._padded(size)
         return parts

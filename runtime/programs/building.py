@@ -13,8 +13,9 @@ from clmlc.errors import Error
 from clmlc.runtime.devices import processor
 from clmlc.runtime.devices.drivers import driver_settings, is_pocl
 from clmlc.runtime.devices.pocl_cache import pocl_cache_problem
+from clmlc.runtime.devices.rules import BUILD_OPTIONS
 from clmlc.runtime.devices.selection import describe
-from clmlc.runtime.devices.targets import is_cpu
+from clmlc.runtime.devices.targets import features_of, is_cpu
 
 # pyopencl's public Program brings caches of its own, and warns about every build log.
 _Handle = _cl._Program  # pyright: ignore[reportPrivateUsage]
@@ -25,13 +26,8 @@ class BuiltProgram:
     """A built program."""
 
     def __init__(self, handle: _Handle, device: cl.Device) -> None:
-        options = ["-cl-std=CL1.2", "-w"]
-        # PoCL 7 declares the image functions only under this OpenCL C 3.0 macro.
-        if is_pocl(device) and device.image_support:
-            options.append("-D__opencl_c_images=1")
-        # Otherwise floor(a / b) and quantisation can be off by a whole step.
-        if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
-            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        features = features_of(device)
+        options = [option for option, needs in BUILD_OPTIONS.items() if features.issuperset(needs)]
         handle._build(" ".join(options).encode(), [device])  # pyright: ignore[reportPrivateUsage]
         self._handle = handle
         self.pointer: int = handle.int_ptr

@@ -7,7 +7,7 @@ cache directory. That is slow for hundreds of launches, and fails where the dire
 import contextlib
 import weakref
 from collections.abc import Callable, Sequence
-from ctypes import byref, c_char_p, c_int32, c_size_t, c_uint32, c_void_p, sizeof
+from ctypes import byref, c_char_p, c_int32, c_size_t, c_uint32, c_uint64, c_void_p, sizeof
 from functools import partial
 
 import pyopencl as cl
@@ -37,6 +37,25 @@ class KernelFunctions:
         )
         # With no argument types ctypes converts nothing, and `BoundLaunch` has done so in advance.
         self.enqueue = core_function("clEnqueueNDRangeKernel", c_int32)
+        self._query = core_function(
+            "clGetKernelWorkGroupInfo", c_int32, pointer, pointer, count, c_size_t, pointer, pointer
+        )
+
+    def kernel(self, program: int, name: str) -> c_void_p:
+        status = c_int32()
+        kernel = c_void_p(self.create(program, name.encode(), byref(status)))
+        if status.value:
+            raise StatusError(f"clCreateKernel({name})", status.value)
+        return kernel
+
+    def limits(self, program: int, name: str, device: cl.Device) -> tuple[int, int]:
+        """A kernel's largest work-group and the local memory that it uses; 0 if not known."""
+        kernel, items, used = self.kernel(program, name), c_size_t(), c_uint64()
+        queries = cl.kernel_work_group_info
+        for query, answer in ((queries.WORK_GROUP_SIZE, items), (queries.LOCAL_MEM_SIZE, used)):
+            self._query(kernel, device.int_ptr, query, sizeof(answer), byref(answer), None)
+        self.release(kernel)
+        return items.value, used.value
 
 
 class BoundLaunch:
@@ -51,11 +70,8 @@ class BoundLaunch:
         arguments: Sequence[cl.Buffer | cl.Image],
         grid: tuple[Sequence[int], Sequence[int]],
     ) -> None:
-        status = c_int32()
         self.name = name
-        self.kernel = c_void_p(functions.create(program, name.encode(), byref(status)))
-        if status.value:
-            raise StatusError(f"clCreateKernel({name})", status.value)
+        self.kernel = functions.kernel(program, name)
         weakref.finalize(self, functions.release, self.kernel).atexit = False
         for position, argument in enumerate(arguments):
             handle = c_void_p(argument.int_ptr)

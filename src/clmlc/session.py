@@ -7,7 +7,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, Self, TypeVar
 
 import pyopencl as cl
@@ -216,16 +216,22 @@ def _prepare(
     if isinstance(opened, Module):
         if unused := [name for name, value in compiling.items() if value is not None]:
             warnings.warn(f"{', '.join(unused)}: no effect on a compiled module", stacklevel=3)
-        module, variants = opened, choose_variants(opened, engine.capabilities, target, precision)
+        source = Precompiled(
+            opened, choose_variants(opened, engine.capabilities, target, precision)
+        )
     else:
         compiling = {**compiling, "tuned": tuned_for(engine.device)}
         options = options_for(target, lambda: target_for(engine.device), precision, **compiling)
         if not isinstance(opened, IrSource):
             return opened, options
         module = opened.compile(options)
-        variants = module.variants
-    plan = variants[0].plan
-    return Precompiled(module, variants), CompileOptions(plan.target, plan.precision)
+        source = Precompiled(
+            module,
+            module.variants,
+            lambda smaller: opened.compile(replace(options, target=smaller)),
+        )
+    plan = source.variants[0].plan
+    return source, CompileOptions(plan.target, plan.precision)
 
 
 def _load_early(

@@ -33,6 +33,8 @@ static cl_int answer(const void *value, size_t size, void *out, size_t *size_out
   return CL_SUCCESS;
 }
 
+static size_t part_alignment(void) { return fake.part_alignment ? fake.part_alignment : 512; }
+
 static cl_ulong number_for(cl_device_info query) {
   switch (query) {
     case CL_DEVICE_TYPE: return fake.is_cpu ? CL_DEVICE_TYPE_CPU : CL_DEVICE_TYPE_GPU;
@@ -43,6 +45,7 @@ static cl_ulong number_for(cl_device_info query) {
     case CL_DEVICE_IMAGE_PITCH_ALIGNMENT: return fake.pitch_alignment;
     case CL_DEVICE_MAX_WORK_GROUP_SIZE: return fake.max_work_group;
     case CL_DEVICE_MAX_MEM_ALLOC_SIZE: return FAKE_LARGEST_BUFFER;
+    case CL_DEVICE_MEM_BASE_ADDR_ALIGN: return 8 * part_alignment();
     default: return 0;
   }
 }
@@ -84,7 +87,8 @@ static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size,
 static cl_mem create_part(cl_mem whole, cl_mem_flags flags, cl_buffer_create_type type,
                           const void *information, cl_int *status) {
   const cl_buffer_region *part = information;
-  require(part->size && part->origin % 512 == 0 && part->origin + part->size <= whole->size);
+  require(part->origin % part_alignment() == 0);
+  require(part->size && part->origin + part->size <= whole->size);
   return new_object(part->size, status);
 }
 
@@ -109,6 +113,12 @@ static cl_int build(cl_program program, cl_uint count, const cl_device_id *ids, 
 
 static cl_kernel create_kernel(cl_program program, const char *name, cl_int *status) {
   return new_object(strlen(name), status);
+}
+
+static cl_int kernel_info(cl_kernel kernel, cl_device_id id, cl_kernel_work_group_info query,
+                          size_t room, void *out, size_t *size) {
+  cl_ulong number = query == CL_KERNEL_WORK_GROUP_SIZE ? fake.max_work_group : 0;
+  return answer(&number, room, out, size);
 }
 
 static cl_int set_argument(cl_kernel kernel, cl_uint position, size_t size, const void *value) {
@@ -178,6 +188,7 @@ bool clmlc_find_devices(const char *libraries, device_list *out, clmlc_error *er
                                       .clBuildProgram = build,
                                       .clReleaseProgram = release_cl_program,
                                       .clCreateKernel = create_kernel,
+                                      .clGetKernelWorkGroupInfo = kernel_info,
                                       .clSetKernelArg = set_argument,
                                       .clReleaseKernel = release_cl_kernel,
                                       .clEnqueueReadBuffer = read_buffer,

@@ -11,6 +11,7 @@ typedef struct {
   const char *name;
   bool is_cpu;
   size_t vector_lanes, max_work_group, image_side, pitch_alignment;
+  size_t part_alignment; /* In bytes; 0 stands for 512. */
 } fake_device;
 
 extern fake_device fake;

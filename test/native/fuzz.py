@@ -11,6 +11,7 @@ import numpy as np
 
 from clmlc.module import Module
 from clmlc.runtime.artifact.contents import Variant
+from clmlc.tools.export.device_rules import device_rules_header
 
 HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parents[1] / "runtime" / "c"
@@ -20,7 +21,8 @@ SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g"]
 def build_on_fake_driver(compiler, flags, source, program):
     """Builds the library, with fake_driver.c in place of its own drivers, into a program."""
     library = [path for path in (PROJECT / "src").glob("*.c") if path.name != "drivers.c"]
-    includes = [f"-I{PROJECT / folder}" for folder in ("include", "src", "cli")]
+    (program.parent / "device_rules.h").write_text(device_rules_header())
+    includes = [f"-I{PROJECT / folder}" for folder in ("include", "src", "cli", program.parent)]
     sources = [*library, PROJECT / "cli" / "npy.c", HERE / "fake_driver.c", HERE / source]
     subprocess.run([compiler, *flags, *includes, *sources, "-ldl", "-o", program], check=True)
 

@@ -10,7 +10,7 @@
 #define HEADER_SIZE 32
 
 static const fake_device devices[] = {
-    {"QUALCOMM Adreno(TM) 740", false, 1, 1024, 16384, 64},
+    {"QUALCOMM Adreno(TM) 740", false, 1, 1024, 16384, 64, 4096},
     {"Mali-G71", false, 4, 384, 16384, 0},
     {"A processor", true, 8, 4096, 0, 0},
 };

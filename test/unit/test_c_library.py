@@ -63,7 +63,7 @@ def test_the_runner_works_under_sanitizers(sanitized, tmp_path):
     assert "should be" in exported.run(runner, artifact, wrong, tmp_path, succeeds=False).stderr
 
 
-def test_it_cross_compiles_for_aarch64(tmp_path):
+def test_it_cross_compiles_for_aarch64_with_16_kb_pages(tmp_path):
     exported.require_compiler("cc")
     Module.from_plan(plans.chain_plan()).save(tmp_path / "model.clmlc")
     build = exported.cmake(
@@ -75,7 +75,11 @@ def test_it_cross_compiles_for_aarch64(tmp_path):
         # As the NDK's toolchain file does, this hides the build machine's files from CMake.
         CMAKE_FIND_ROOT_PATH="/usr/aarch64-linux-gnu",
         CMAKE_FIND_ROOT_PATH_MODE_INCLUDE="ONLY",
+        ANDROID="1",
+        CMAKE_EXE_LINKER_FLAGS="-Wl,-z,max-page-size=4096",  # The default of NDKs before r28.
     )
+    segments = exported.succeed(require_tool("readelf"), "-lW", build / "clmlc-run")
+    assert set(re.findall(r"LOAD .* (\w+)$", segments, re.MULTILINE)) == {"0x4000"}
     assert (build / "clmlc-run").read_bytes()[18] == AARCH64
 
 
@@ -94,10 +98,50 @@ DEVICES = [
 ]
 
 
-def test_it_chooses_the_variant_that_python_does(fuzzing, tmp_path):
-    program, artifact = tmp_path / "choose_variant", tmp_path / "model.clmlc"
+@pytest.fixture(scope="module")
+def chooser(fuzzing, tmp_path_factory):
+    program = tmp_path_factory.mktemp("chooser") / "choose_variant"
     compiler = exported.require_compiler("cc")
     fuzzing["build_on_fake_driver"](compiler, [], "choose_variant.c", program)
+    return program
+
+
+@pytest.mark.parametrize(
+    ("name", "held", "expected"),
+    [
+        *((f"QUALCOMM Adreno(TM) {n}", "650 730 740 830", 650) for n in (540, 619, 640, 660, 702)),
+        ("QUALCOMM Adreno(TM) OpenCL 2.0 Adreno(TM) 642L", "650 740", 650),
+        ("QUALCOMM Adreno(TM) OpenCL 3.0 build 740", "650 740", 650),
+        ("QUALCOMM Adreno(TM) 695", "650 730", 650),
+        ("QUALCOMM Adreno(TM) 710", "650 730 740", 730),
+        ("QUALCOMM Adreno(TM) 750", "650 730 740 830", 740),
+        ("QUALCOMM Adreno(TM) 750", "650 830", 650),
+        ("QUALCOMM Adreno(TM) 810", "650 740 830", 830),
+        ("QUALCOMM Adreno(TM) 840", "650 730 740", 740),
+        ("QUALCOMM Adreno(TM) 660", "740 830", 740),
+        ("Qualcomm(R) Adreno(TM) X1-85 GPU", "650 740 830", 740),
+        ("Qualcomm(R) Adreno(TM) X2-90 GPU", "650 740 830", 830),
+        ("FD740", "650 730 740 830", 740),
+        ("FD618 OpenCL 3.0 Qualcomm", "650 740", 650),
+        ("FD702", "650 730", 650),
+        ("FDA32", "650 740", 740),
+        ("Adreno 7c+ Gen 3", "650 740", 650),
+        ("zink Vulkan 1.3(Turnip Adreno (TM) 730 (MESA_TURNIP))", "650 730 740", 730),
+    ],
+)
+def test_an_adreno_gets_its_generation_or_an_older_one(chooser, tmp_path, name, held, expected):
+    names = ["gpu", "mali", *(f"adreno-{model}" for model in held.split())]
+    device = Capabilities("gpu", name.lower(), 1, frozenset(), 1024, 0, 0)
+    for order in (names, names[::-1]):
+        variants = tuple(Variant(plans.chain_plan(target=each)) for each in order)
+        module = replace(Module.from_plan(variants[0].plan), variants=variants)
+        module.save(tmp_path / "model.clmlc")
+        in_c = exported.succeed(chooser, tmp_path / "model.clmlc", name, "gpu", 1, 1024, 0)
+        assert in_c == choose_variants(module, device)[0].name == f"adreno-{expected}:fp32"
+
+
+def test_it_chooses_the_variant_that_python_does(chooser, tmp_path):
+    program, artifact = chooser, tmp_path / "model.clmlc"
     variants = [
         Variant(replace(plans.texture_plan() if target.textures else plans.chain_plan(), **named))
         for target in NAMED_TARGETS.values()

@@ -8,6 +8,7 @@ from clmlc._common.files import atomic_write
 from clmlc.errors import Error
 from clmlc.tools.export import c_text
 from clmlc.tools.export.clml_source import Graph, regions_source
+from clmlc.tools.export.device_rules import device_rules_header
 from clmlc.tools.export.host_drivers import working_drivers
 
 _SOURCES = Path(__file__).parents[2] / "runtime" / "c"
@@ -19,6 +20,7 @@ def write_project(
 ) -> None:
     """The runner, the CLML library if there are `graphs`, and the program that reruns a dump."""
     files = _sources("CMakeLists.txt", "include/*", "src/*", "cli/*")
+    files["src/device_rules.h"] = device_rules_header().encode()
     if graphs:
         files |= _sources("clml/*") | {"clml/regions.cc": regions_source(graphs).encode()}
     if rerun_files:

@@ -1,6 +1,10 @@
 #include "device.h"
 
+#include <ctype.h>
 #include <stdio.h>
+
+#include "device_rules.h"
+#include "families.h"
 
 #define NAME_SIZE 255
 #define PROBE_BYTES 4096
@@ -58,7 +62,7 @@ static bool is_cpu(const found_device *found) {
 
 static bool is_pocl(const found_device *found) {
   name platform = platform_name(found, CL_PLATFORM_NAME);
-  return strstr(platform.text, "Portable Computing Language") != NULL;
+  return strstr(platform.text, CLMLC_POCL_PLATFORM) != NULL;
 }
 
 /* GPUs with memory of their own, other GPUs, Intel's CPU runtime, PoCL, and then the rest. */
@@ -66,7 +70,7 @@ static int rank(const found_device *found) {
   uint64_t type = query_number(found, CL_DEVICE_TYPE) & ~(uint64_t)CL_DEVICE_TYPE_DEFAULT;
   name platform = platform_name(found, CL_PLATFORM_NAME);
   if (type == CL_DEVICE_TYPE_GPU) return query_number(found, CL_DEVICE_HOST_UNIFIED_MEMORY) ? 1 : 0;
-  if (type == CL_DEVICE_TYPE_CPU && strstr(platform.text, "Intel")) return 2;
+  if (type == CL_DEVICE_TYPE_CPU && strstr(platform.text, CLMLC_INTEL_PLATFORM)) return 2;
   return is_pocl(found) ? 3 : 4;
 }
 
@@ -129,6 +133,9 @@ static void read_names(const found_device *found, device *out) {
            driver.text);
   snprintf(out->offers.identification, sizeof out->offers.identification, "%s %s %s", own.text,
            version.text, vendor.text);
+  for (char *at = out->offers.identification; *at; at++) *at = (char)tolower((unsigned char)*at);
+  const family *own_family = clmlc_family_of(out->offers.identification);
+  out->understates_work_groups = own_family && own_family->understates_work_groups;
 }
 
 static void read_limits(const found_device *found, device *out) {
@@ -137,14 +144,19 @@ static void read_limits(const found_device *found, device *out) {
   offers->vector_lanes = (size_t)query_number(found, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT);
   offers->images = query_number(found, CL_DEVICE_IMAGE_SUPPORT);
   offers->fp64 = has_extension(found, "cl_khr_fp64");
+  name profile = query_name(found, CL_DEVICE_PROFILE);
+  offers->int64 = !strstr(profile.text, "EMBEDDED") || has_extension(found, "cles_khr_int64");
   offers->max_work_group = (size_t)query_number(found, CL_DEVICE_MAX_WORK_GROUP_SIZE);
   offers->max_image_width = (size_t)query_number(found, CL_DEVICE_IMAGE2D_MAX_WIDTH);
   offers->max_image_height = (size_t)query_number(found, CL_DEVICE_IMAGE2D_MAX_HEIGHT);
   uint64_t largest = query_number(found, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
   out->largest_buffer = largest < MAX_SIZE ? (size_t)largest : MAX_SIZE;
-  out->rounds_division =
+  size_t alignment = (size_t)query_number(found, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8;
+  out->part_alignment = alignment > PLACEMENT_ALIGNMENT ? alignment : PLACEMENT_ALIGNMENT;
+  out->local_memory = query_number(found, CL_DEVICE_LOCAL_MEM_SIZE);
+  offers->rounded_division =
       query_number(found, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
-  out->is_pocl = is_pocl(found);
+  offers->pocl = is_pocl(found);
   name version = query_name(found, CL_DEVICE_VERSION);
   bool over_buffers = !strncmp(version.text, "OpenCL 2", strlen("OpenCL 2")) ||
                       has_extension(found, "image2d_from_buffer");

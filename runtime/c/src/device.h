@@ -15,9 +15,10 @@ typedef struct {
   char description[520];
   char driver[768]; /* Changes whenever binaries built before may not suit. */
   size_t largest_buffer;
+  size_t part_alignment; /* Of the parts of a buffer, in bytes. */
+  uint64_t local_memory;
   size_t pitch_alignment, base_alignment; /* In pixels; 0 without images over buffers. */
-  bool rounds_division;
-  bool is_pocl;
+  bool understates_work_groups;
   bool shares_memory; /* Kernels work on host memory in place. */
 } device;
 

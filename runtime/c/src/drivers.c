@@ -21,6 +21,8 @@ static const char *const system_libraries[] = {
     "/system/" LIB "/libOpenCL.so",
     "/odm/" LIB "/libOpenCL.so",
     "libOpenCL-pixel.so",
+    "libOpenCL-car.so",
+    "libGLES_mali.so",
     "/vendor/" LIB "/egl/libGLES_mali.so",
     "/system/vendor/" LIB "/egl/libGLES_mali.so",
     "/vendor/" LIB "/libPVROCL.so",
@@ -53,6 +55,7 @@ static const struct {
     ENTRY(clGetProgramBuildInfo),
     ENTRY(clReleaseProgram),
     ENTRY(clCreateKernel),
+    ENTRY(clGetKernelWorkGroupInfo),
     ENTRY(clSetKernelArg),
     ENTRY(clReleaseKernel),
     ENTRY(clEnqueueReadBuffer),
@@ -67,9 +70,21 @@ static const struct {
 typedef cl_int (*platform_lister)(cl_uint, cl_platform_id *, cl_uint *);
 
 /* ISO C has no cast from dlsym's result to a function, so pointers are copied throughout. */
+static bool find_function(void *library, const char *name, void *function) {
+  void *address = dlsym(library, name);
+  memcpy(function, &address, sizeof address);
+  return address != NULL;
+}
+
+/* The library of Pixel phones has to be switched on, and then hands out its functions itself. */
 static bool bind_exports(void *library, cl_icd_dispatch *api) {
+  void (*enable)(void);
+  void *(*look_up)(const char *);
+  if (find_function(library, "enableOpenCL", &enable)) enable();
+  bool wraps = find_function(library, "loadOpenCLPointer", &look_up);
   for (size_t i = 0; i < COUNT_OF(entry_points); i++) {
-    void *address = dlsym(library, entry_points[i].name);
+    const char *name = entry_points[i].name;
+    void *address = wraps ? look_up(name) : dlsym(library, name);
     if (!address) return false;
     memcpy((char *)api + entry_points[i].offset, &address, sizeof address);
   }
@@ -88,10 +103,8 @@ static void bind_table(cl_platform_id platform, cl_icd_dispatch *api) {
 static platform_lister bare_driver_lister(void *library) {
   void *(*look_up)(const char *);
   platform_lister lister;
-  void *address = dlsym(library, "clGetExtensionFunctionAddress");
-  if (!address) return NULL;
-  memcpy(&look_up, &address, sizeof address);
-  address = look_up("clIcdGetPlatformIDsKHR");
+  if (!find_function(library, "clGetExtensionFunctionAddress", &look_up)) return NULL;
+  void *address = look_up("clIcdGetPlatformIDsKHR");
   memcpy(&lister, &address, sizeof address);
   return lister;
 }
@@ -111,10 +124,25 @@ static void add_platform(found_device *found, device_list *out) {
   }
 }
 
+/* Android lets some processes reach a vendor's library only through the namespace of its HALs. */
+static void *open_as_vendor_library(const char *path) {
+#ifdef __ANDROID__
+  void *(*load)(const char *, int);
+  void *support = dlopen("libvndksupport.so", RTLD_NOW | RTLD_LOCAL);
+  if (support && find_function(support, "android_load_sphal_library", &load)) {
+    return load(path, RTLD_NOW | RTLD_LOCAL);
+  }
+#endif
+  (void)path;
+  return NULL;
+}
+
 /* Returns why the library gave no new device, or NULL. */
 static const char *add_library(const char *path, device_list *out) {
   void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-  if (!library) return dlerror();
+  if (!library) library = open_as_vendor_library(path);
+  /* That attempt has replaced the first one's reason. */
+  if (!library && !(library = dlopen(path, RTLD_NOW | RTLD_LOCAL))) return dlerror();
   found_device found;
   memset(&found, 0, sizeof found);
   bool exports_all = bind_exports(library, &found.api);
@@ -164,7 +192,8 @@ bool clmlc_find_devices(const char *libraries, device_list *out, clmlc_error *er
   }
   if (out->count) return true;
 #ifdef __ANDROID__
-  const char *advice = "an app must name libOpenCL.so in its manifest's <uses-native-library>";
+  const char *advice = "an app must name libOpenCL.so and libOpenCL-pixel.so in its manifest's "
+                       "<uses-native-library>";
 #else
   const char *advice = "install a driver, or set CLMLC_OPENCL to the path of one";
 #endif

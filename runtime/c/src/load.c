@@ -52,6 +52,30 @@ static bool upload_weights(executable *loaded, size_list launches, clmlc_error *
                              (size_list){numbers, total}, loaded->places, error);
 }
 
+/* A kernel's registers can leave room for fewer work-items than the device's own limit. */
+static bool kernel_fits(const device *on, const step *launch, cl_kernel kernel,
+                        clmlc_error *error) {
+  size_t allowed = 0, items = clmlc_product(launch->local_size.at, launch->local_size.count);
+  cl_ulong used = 0;
+  on->api.clGetKernelWorkGroupInfo(kernel, on->id, CL_KERNEL_WORK_GROUP_SIZE, sizeof allowed,
+                                   &allowed, NULL);
+  on->api.clGetKernelWorkGroupInfo(kernel, on->id, CL_KERNEL_LOCAL_MEM_SIZE, sizeof used, &used,
+                                   NULL);
+  bool too_many = allowed && items > allowed && !on->understates_work_groups;
+  if (!too_many && used <= on->local_memory) return true;
+  clmlc_fail(error, CLMLC_ERROR_UNSUPPORTED, "on %s, the kernel %s", on->description, launch->name);
+  if (launch->nodes.count) clmlc_add(error, " of '%s'", launch->nodes.at[0]);
+  if (too_many) {
+    clmlc_add(error, " needs work-groups of %zu (its limit is %zu)", items, allowed);
+  } else {
+    clmlc_add(error, " needs %llu bytes of local memory (the limit is %llu)",
+              (unsigned long long)used, (unsigned long long)on->local_memory);
+  }
+  clmlc_add(error, "; compile the model for a target with a lower %s",
+            too_many ? "max_work_group" : "local_memory_bytes");
+  return false;
+}
+
 static bool bind_kernel(executable *loaded, cl_program program, size_t number, clmlc_error *error) {
   const device *on = &loaded->shared->on;
   const step *launch = &loaded->source->steps.at[number];
@@ -65,7 +89,8 @@ static bool bind_kernel(executable *loaded, cl_program program, size_t number, c
     status = on->api.clSetKernelArg(kernel, (cl_uint)i, sizeof *argument, argument);
   }
   loaded->kernels[number] = kernel;
-  return clmlc_driver_did(on, status, "set up a kernel", error);
+  return clmlc_driver_did(on, status, "set up a kernel", error) &&
+         kernel_fits(on, launch, kernel, error);
 }
 
 static bool bind_kernels(executable *loaded, size_list launches, clmlc_error *error) {

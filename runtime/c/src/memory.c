@@ -79,14 +79,16 @@ bool clmlc_create_image(resources *owner, image form, const void *texels, place 
   return create_image(owner, form, (cl_image_desc){0}, texels, out, error);
 }
 
+static size_t texel_bytes(const tensor *value) {
+  return TEXEL_LANES * clmlc_dtype_size(value->dtype);
+}
+
 static bool images_fit_over_arena(const plan *source, const device *on) {
   if (!on->pitch_alignment || !source->arena_bytes_with_images) return false;
   for (size_t i = 0; i < source->tensors.count; i++) {
     const tensor *value = &source->tensors.at[i];
     if (value->storage != STORAGE_ARENA || !value->width) continue;
-    size_t texel = TEXEL_LANES * clmlc_dtype_size(value->dtype);
-    if (!value->row_pitch || value->row_pitch % (on->pitch_alignment * texel) ||
-        value->offset % (on->base_alignment * texel)) {
+    if (!value->row_pitch || value->row_pitch % (on->pitch_alignment * texel_bytes(value))) {
       return false;
     }
   }
@@ -98,7 +100,47 @@ typedef struct {
   const plan *source;
   place arena;
   bool overlay; /* Images lie over the arena. */
+  size_t *offsets; /* By tensor: where it lies on this device. */
+  size_t growth;   /* Of the arena, by those offsets. */
 } layout;
+
+typedef struct {
+  size_t planned, alignment, tensor;
+} start;
+
+/* By offset, and then the strictest alignment first. */
+static int compare_starts(const void *first, const void *second) {
+  const start *a = first, *b = second;
+  if (a->planned != b->planned) return a->planned < b->planned ? -1 : 1;
+  return (a->alignment < b->alignment) - (a->alignment > b->alignment);
+}
+
+/* Moves the planned offsets to the device's alignment. No gap between two of them shrinks, so
+ * tensors that were apart stay so. A view starts where its source does, and moves with it. */
+static bool align_offsets(layout *in, clmlc_error *error) {
+  const device *on = in->owner->on;
+  size_t count = 0, total = in->source->tensors.count;
+  start *starts = clmlc_allocate(in->owner, total, sizeof *starts, error);
+  in->offsets = clmlc_allocate(in->owner, total, sizeof *in->offsets, error);
+  if (!starts || !in->offsets) return false;
+  for (size_t i = 0; i < total; i++) {
+    const tensor *value = &in->source->tensors.at[i];
+    if (value->storage != STORAGE_ARENA || (value->width && !in->overlay)) continue;
+    size_t wanted = value->width ? on->base_alignment * texel_bytes(value) : 0;
+    if (wanted < on->part_alignment) wanted = on->part_alignment;
+    starts[count++] = (start){value->offset, wanted, i};
+  }
+  qsort(starts, count, sizeof *starts, compare_starts);
+  for (size_t i = 0; i < count; i++) {
+    if (!i || starts[i].planned != starts[i - 1].planned) {
+      size_t moved = round_up(starts[i].planned + in->growth, starts[i].alignment);
+      in->growth = moved - starts[i].planned;
+    }
+    if (in->growth > MAX_SIZE) return clmlc_out_of_memory(error);
+    in->offsets[starts[i].tensor] = starts[i].planned + in->growth;
+  }
+  return true;
+}
 
 static bool can_share_place(const layout *in, const tensor *a, const tensor *b) {
   if (!a->width || !b->width) {
@@ -109,9 +151,11 @@ static bool can_share_place(const layout *in, const tensor *a, const tensor *b) 
          a->row_pitch == b->row_pitch && same_text(a->dtype, b->dtype);
 }
 
-static bool place_in_arena(const layout *in, const tensor *value, place *out, clmlc_error *error) {
+static bool place_in_arena(const layout *in, size_t number, place *out, clmlc_error *error) {
+  const tensor *value = &in->source->tensors.at[number];
+  size_t offset = in->offsets[number];
   if (!value->width) {
-    return clmlc_create_part(in->owner, in->arena, value->offset, value->nbytes, out, error);
+    return clmlc_create_part(in->owner, in->arena, offset, value->nbytes, out, error);
   }
   image form = {value->width, value->height, value->dtype};
   if (!in->overlay) {
@@ -120,17 +164,18 @@ static bool place_in_arena(const layout *in, const tensor *value, place *out, cl
   }
   place rows;
   size_t size = value->row_pitch * value->height;
-  if (!clmlc_create_part(in->owner, in->arena, value->offset, size, &rows, error)) return false;
+  if (!clmlc_create_part(in->owner, in->arena, offset, size, &rows, error)) return false;
   cl_image_desc over_rows = {.image_row_pitch = value->row_pitch};
   over_rows.buffer = rows.handle;
   return create_image(in->owner, form, over_rows, NULL, out, error);
 }
 
 bool clmlc_place_tensors(resources *owner, const plan *source, place *places, clmlc_error *error) {
-  layout in = {owner, source, {0}, images_fit_over_arena(source, owner->on)};
+  layout in = {owner, source, .overlay = images_fit_over_arena(source, owner->on)};
+  if (!align_offsets(&in, error)) return false;
   size_t arena_bytes = in.overlay ? source->arena_bytes_with_images : source->arena_bytes;
   /* An empty tensor at the very end still needs a byte to be a sub-buffer. */
-  if (!clmlc_create_buffer(owner, arena_bytes + 1, &in.arena, error)) return false;
+  if (!clmlc_create_buffer(owner, arena_bytes + in.growth + 1, &in.arena, error)) return false;
   const tensor *tensors = source->tensors.at;
   size_t *distinct = clmlc_allocate(owner, source->tensors.count, sizeof *distinct, error);
   size_t distinct_count = 0;
@@ -143,7 +188,7 @@ bool clmlc_place_tensors(resources *owner, const plan *source, place *places, cl
         places[i] = places[distinct[d]];
       } else {
         distinct[distinct_count++] = i;
-        placed = place_in_arena(&in, &tensors[i], &places[i], error);
+        placed = place_in_arena(&in, i, &places[i], error);
       }
     } else if (tensors[i].storage != STORAGE_CONSTANT) {
       placed = clmlc_create_buffer(owner, tensors[i].nbytes, &places[i], error);

@@ -1,15 +1,28 @@
 #include "programs.h"
 
+#include <stdio.h>
+
+#include "device_rules.h"
+
 typedef struct {
-  char text[128];
+  char text[512];
 } build_options;
 
+static const struct {
+  const char *option;
+  const char *const *needs; /* Features, and then NULL. */
+} option_rules[] = {CLMLC_BUILD_OPTIONS};
+
 static build_options options_for(const device *on) {
-  build_options options = {"-cl-std=CL1.2 -w"};
-  /* PoCL 7 declares the image functions only under this OpenCL C 3.0 macro. */
-  if (on->is_pocl && on->offers.images) strcat(options.text, " -D__opencl_c_images=1");
-  /* Otherwise floor(a / b) and quantisation can be off by a whole step. */
-  if (on->rounds_division) strcat(options.text, " -cl-fp32-correctly-rounded-divide-sqrt");
+  build_options options = {""};
+  for (size_t i = 0; i < COUNT_OF(option_rules); i++) {
+    const char *const *need = option_rules[i].needs;
+    while (*need && clmlc_has_feature(&on->offers, *need)) need++;
+    if (*need) continue;
+    size_t used = strlen(options.text);
+    snprintf(options.text + used, sizeof options.text - used, "%s%s", used ? " " : "",
+             option_rules[i].option);
+  }
   return options;
 }
 
@@ -73,7 +86,7 @@ cl_program clmlc_build_program(resources *owner, const cache *binaries, const ch
               on->offers.vector_lanes, options.text, source);
   span key = {identity.data, identity.length};
   /* PoCL caches kernels itself, and would compile each one again to hand over a binary. */
-  bool cached = binaries->directory && !identity.failed && !on->is_pocl;
+  bool cached = binaries->directory && !identity.failed && !on->offers.pocl;
   cl_program program = cached ? from_cache(on, binaries, key) : NULL;
   if (!program) {
     program = from_source(on, source, error);

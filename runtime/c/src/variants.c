@@ -1,6 +1,27 @@
 #include "variants.h"
 
+#include <ctype.h>
+#include <limits.h>
+
+#include "device_rules.h"
+#include "families.h"
+
 #define NODES_SHOWN 8
+
+bool clmlc_has_feature(const capabilities *device, const char *feature) {
+  const struct {
+    const char *name;
+    bool present;
+  } features[] = {{"images", device->images},
+                  {"fp64", device->fp64},
+                  {"int64", device->int64},
+                  {"rounded_division", device->rounded_division},
+                  {"pocl", device->pocl}};
+  for (size_t i = 0; i < COUNT_OF(features); i++) {
+    if (same_text(feature, features[i].name)) return features[i].present;
+  }
+  return false;
+}
 
 static bool same_target(const plan *a, const plan *b) {
   return same_text(a->target, b->target) && same_text(a->precision, b->precision);
@@ -39,9 +60,43 @@ static bool needs_python(const plan *candidate, clmlc_error *reasons) {
 static bool needs_feature(const plan *candidate, const capabilities *device, clmlc_error *reasons) {
   for (size_t i = 0; i < candidate->features.count; i++) {
     const char *feature = candidate->features.at[i];
-    if (same_text(feature, "images") && device->images) continue;
-    if (same_text(feature, "fp64") && device->fp64) continue;
+    if (clmlc_has_feature(device, feature)) continue;
     clmlc_add(reasons, "%s", feature);
+    return true;
+  }
+  return false;
+}
+
+/* The end of the comment, the name or else the character at `code`. */
+static const char *token_end(const char *code) {
+  if (!strncmp(code, "//", 2)) return code + strcspn(code, "\n");
+  if (!strncmp(code, "/*", 2)) {
+    const char *close = strstr(code + 2, "*/");
+    return close ? close + 2 : code + strlen(code);
+  }
+  const char *end = code;
+  while (isalnum((unsigned char)*end) || *end == '_') end++;
+  return end == code ? code + 1 : end;
+}
+
+static bool uses_int64(const char *code) {
+  static const char *const words[] = {CLMLC_INT64_WORDS};
+  for (const char *end; *code; code = end) {
+    end = token_end(code);
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+      size_t length = strlen(words[i]);
+      if (strncmp(code, words[i], length)) continue;
+      if (code + length == end || isdigit((unsigned char)code[length])) return true;
+    }
+  }
+  return false;
+}
+
+/* Read from the source, because stored plans do not list it among their features. */
+static bool needs_int64(const plan *candidate, const capabilities *device, clmlc_error *reasons) {
+  for (size_t i = 0; !device->int64 && i < candidate->programs.count; i++) {
+    if (!uses_int64(candidate->programs.at[i])) continue;
+    clmlc_add(reasons, "int64 (an embedded profile has it only with cles_khr_int64)");
     return true;
   }
   return false;
@@ -70,22 +125,14 @@ static bool exceeds_limit(const plan *candidate, const capabilities *device, clm
 static bool falls_short(const plan *candidate, const capabilities *device, clmlc_error *reasons) {
   clmlc_add(reasons, "\n  %s:%s needs ", candidate->target, candidate->precision);
   return needs_python(candidate, reasons) || needs_feature(candidate, device, reasons) ||
-         exceeds_limit(candidate, device, reasons);
+         needs_int64(candidate, device, reasons) || exceeds_limit(candidate, device, reasons);
 }
 
 static int suitability(const plan *candidate, const capabilities *device) {
   const char *name = candidate->target;
-  if (candidate->kind != device->kind) return 0;
-  if (candidate->kind == KIND_CPU) {
-    return 8 + 4 * (candidate->vector_lanes == device->vector_lanes) + same_text(name, "cpu");
-  }
-  size_t family_length = strcspn(name, "-");
-  bool generic = family_length == strlen("gpu") && !strncmp(name, "gpu", family_length);
-  if (generic || !clmlc_contains(device->identification, name, family_length)) {
-    return 8 + same_text(name, "gpu");
-  }
-  const char *model = name + family_length + (name[family_length] == '-');
-  return 12 + 2 * (*model && clmlc_contains(device->identification, model, strlen(model)));
+  if (candidate->kind != device->kind) return INT_MIN;
+  if (candidate->kind == KIND_GPU) return -clmlc_distance(name, device->identification);
+  return 2 * (candidate->vector_lanes == device->vector_lanes) + same_text(name, "cpu");
 }
 
 static const plan *plan_of(const artifact *contents, size_t variant_number) {

@@ -7,11 +7,14 @@
 /* The facts about a device that the choice rests on. */
 typedef struct {
   size_t kind;
-  char identification[768]; /* Name, version and vendor. */
+  char identification[768]; /* Name, version and vendor, in lower case. */
   size_t vector_lanes;
-  bool images, fp64;
+  bool images, fp64, int64, rounded_division, pocl;
   size_t max_work_group, max_image_width, max_image_height;
 } capabilities;
+
+/* By the name that plans and build options have for it. */
+bool clmlc_has_feature(const capabilities *device, const char *feature);
 
 /* Writes the numbers of the best target's variants, one for each set of shapes, to `chosen`.
  * That has room for all variants. `wanted` is NULL, TARGET or TARGET:PRECISION. */

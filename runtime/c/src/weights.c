@@ -71,7 +71,8 @@ static size_t note_missing(weights *held, const plan *source, size_list numbers)
     if (value->storage != STORAGE_CONSTANT || value->width) continue;
     uploaded *entry = &held->constants[value->constant];
     size_t stored = held->contents->constants.at[value->constant].contents.size;
-    size_t size = round_up(larger(larger(value->nbytes, stored), 1), PLACEMENT_ALIGNMENT);
+    size_t alignment = held->owner->on->part_alignment;
+    size_t size = round_up(larger(larger(value->nbytes, stored), 1), alignment);
     if (size <= larger(entry->buffer.size, entry->needed)) continue;
     total = smaller(total + size - entry->needed, MAX_SIZE);
     entry->needed = size;

@@ -1,8 +1,9 @@
 """The loaded forms of one model, each for the shapes and values that it was first seen with."""
 
+import contextlib
 import functools
 import importlib.util
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from clmlc._compiling.sources import Specialiser, open_onnx
 from clmlc._serving.executors import executor_for, report_host_use
 from clmlc._serving.feeds import Feeds, own_copy
 from clmlc._serving.variants import has_values
+from clmlc.errors import Error
 from clmlc.runtime.artifact.contents import Variant
 from clmlc.runtime.dtypes import Array, is_device_array
 from clmlc.runtime.execution.engine import Engine
@@ -18,6 +20,7 @@ from clmlc.runtime.execution.executable import Executable
 from clmlc.runtime.hooks import CallContext, CallFunction
 from clmlc.runtime.memory.device_arrays import ready_for
 from clmlc.runtime.plan import Call
+from clmlc.runtime.programs.limits import KernelTooLarge
 
 
 @dataclass(frozen=True)
@@ -70,15 +73,31 @@ class Specialisations:
                     self._entries.remove(entry)
                     self._entries.append(entry)
                 return entry.executable
-        variant = self._source.specialise(shapes, value_of, self._settings.options)
-        report_host_use(variant.plan, self._settings.host_fallback)
-        executor = functools.partial(_prepare_call, self.engine, self._settings)
-        executable = self.engine.load(variant.plan, executor)
+        variant, executable = self._load_fitting(shapes, value_of)
         # Evicting only now lets the newcomer take over the weights.
         self._entries.append(_Entry(shapes, replace(variant, plan=executable.plan), executable))
         while len(self._entries) > self._settings.capacity:
             self._entries.pop(0).executable.close()
         return executable
+
+    def _load_fitting(
+        self, shapes: Shapes, value_of: Callable[[str], Array | None]
+    ) -> tuple[Variant, Executable]:
+        """Compiles again, within lower limits, for as long as a built kernel does not fit."""
+        options = self._settings.options
+        variant = self._source.specialise(shapes, value_of, options)
+        report_host_use(variant.plan, self._settings.host_fallback)
+        executor = functools.partial(_prepare_call, self.engine, self._settings)
+        while True:
+            try:
+                return variant, self.engine.load(variant.plan, executor)
+            except KernelTooLarge as error:
+                tried = variant.plan.target
+                with contextlib.suppress(Error):
+                    smaller = replace(options, target=error.smaller)
+                    variant = self._source.specialise(shapes, value_of, smaller)
+                if variant.plan.target == tried:
+                    raise
 
 
 def _prepare_call(

@@ -13,6 +13,7 @@ from clmlc.runtime.devices.requirements import Capabilities, shortfalls, suitabi
 from clmlc.runtime.dtypes import Array
 from clmlc.runtime.memory.weights import Weights
 from clmlc.runtime.plan import Plan
+from clmlc.target import Target
 
 
 def choose_variants(
@@ -80,9 +81,15 @@ def _refined(
 
 
 class Precompiled:
-    """Variants that stand in for a compiler."""
+    """Variants that stand in for a compiler. Those made from IR can be made again."""
 
-    def __init__(self, module: Module, variants: Sequence[Variant]) -> None:
+    def __init__(
+        self,
+        module: Module,
+        variants: Sequence[Variant],
+        recompile: Callable[[Target], Module] | None = None,
+    ) -> None:
+        self._recompile = recompile
         self.signature = module.signature
         self.variants = list(variants)
 
@@ -93,7 +100,10 @@ class Precompiled:
     def specialise(
         self, shapes: Shapes, value_of: Callable[[str], Array | None], options: CompileOptions
     ) -> Variant:
-        for variant in self.variants:
+        variants = self.variants
+        if self._recompile and options.target != variants[0].plan.target:
+            variants = self._recompile(options.target).variants
+        for variant in variants:
             names = {port.name for port in variant.plan.inputs}
             same_shapes = variant.shapes.items() <= shapes.items()
             if names == set(shapes) and same_shapes and has_values(variant, value_of):

@@ -1,0 +1,41 @@
+"""Writes what the runtimes know of devices as a C header, so that it is kept in one place."""
+
+from collections.abc import Iterable
+
+from clmlc.runtime.devices import rules
+from clmlc.tools.export import c_text
+
+
+def device_rules_header() -> str:
+    options = (
+        c_text.braces([c_text.string(option), _texts(features)])
+        for option, features in rules.BUILD_OPTIONS.items()
+    )
+    macros = {
+        "FAMILIES": map(_family, rules.FAMILIES),
+        "POCL_PLATFORM": [c_text.string(rules.POCL_PLATFORM)],
+        "INTEL_PLATFORM": [c_text.string(rules.INTEL_PLATFORM)],
+        "BUILD_OPTIONS": options,
+        "INT64_WORDS": map(c_text.string, rules.INT64_WORDS),
+    }
+    lines = [
+        f"#define CLMLC_{name} \\\n  " + ", \\\n  ".join(items) for name, items in macros.items()
+    ]
+    return "\n\n".join([f"/* {c_text.NOTICE} */", *lines]) + "\n"
+
+
+def _family(family: rules.Family) -> str:
+    aliases = [c_text.braces([c_text.string(k), v]) for k, v in family.model_aliases.items()]
+    return c_text.braces(
+        [
+            c_text.string(family.name),
+            _texts(family.words),
+            _texts(family.model_prefixes),
+            "(const model_alias[])" + c_text.braces([*aliases, "{NULL, 0}"]),
+            str(family.understates_work_groups).lower(),
+        ]
+    )
+
+
+def _texts(texts: Iterable[str]) -> str:
+    return "(const char *const[])" + c_text.braces([*map(c_text.string, texts), "NULL"])
