@@ -4,8 +4,10 @@ import argparse
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 
 from clmlc.tools.console import exit_status
+from clmlc.tools.overwrites import files_given, refuse_overwrites
 
 COMMANDS = {
     "devices": "list the OpenCL devices, and say which work",
@@ -30,7 +32,13 @@ def _dispatch(words: list[str]) -> int | None:
     command = import_module(f"clmlc.tools.commands.{name}")
     parser = argparse.ArgumentParser(prog=f"clmlc {name}", description=command.__doc__)
     command.add_arguments(parser)
-    return command.run(parser.parse_intermixed_args(words[1:]))
+    arguments = parser.parse_intermixed_args(words[1:])
+    refuse_overwrites(getattr(command, "files_written", _output)(arguments), files_given(arguments))
+    return command.run(arguments)
+
+
+def _output(arguments: argparse.Namespace) -> list[Path | None]:
+    return [vars(arguments).get("output")]
 
 
 class _PrintVersion(argparse.Action):

@@ -1,5 +1,6 @@
 """How every command ends: a short message and a status, never a traceback for a user's error."""
 
+import errno
 import os
 import signal
 import sys
@@ -14,6 +15,7 @@ from clmlc.errors import Error
 
 _KILLED_BY_SIGNAL = 128
 _SIGPIPE = 13
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def exit_status(program: str, command: Callable[[], int | None]) -> int:
@@ -26,8 +28,7 @@ def exit_status(program: str, command: Callable[[], int | None]) -> int:
         sys.stdout.flush()
         return status
     except BrokenPipeError:
-        # Otherwise Python flushes the closed pipe again as it exits, and complains.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _abandon_standard_output()
         return _KILLED_BY_SIGNAL + _SIGPIPE
     except KeyboardInterrupt:
         progress(f"{program}: interrupted")
@@ -35,11 +36,25 @@ def exit_status(program: str, command: Callable[[], int | None]) -> int:
     except Error as error:
         message = str(error)
     except OSError as error:
-        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        message = _describe(error)
     except MemoryError:
         message = "out of memory"
     progress(f"{program}: error: {message}")
     return 1
+
+
+def _describe(error: OSError) -> str:
+    if error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if error.errno in _NO_ROOM:  # Files are written by `atomic_write`, which names them.
+        _abandon_standard_output()
+        return f"cannot write to standard output: {error.strerror}"
+    return str(error)
+
+
+def _abandon_standard_output() -> None:
+    """Otherwise Python flushes it again as it exits, and complains."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _escape_unencodable(stream: object) -> None:
@@ -52,13 +67,18 @@ def _show_warning(program: str, message: Warning | str, *_: object, **__: object
     progress(f"{program}: warning: {message}")
 
 
-def emit(text: str, path: Path | None) -> None:
+def emit(
+    text: str, path: Path | None, before_replacing: Callable[[], object] = lambda: None
+) -> None:
     """Writes a command's result to `path`, whole or not at all, or else to standard output."""
     if path is None:
+        before_replacing()
         sys.stdout.write(text)
         return
     with atomic_write(path) as file:
         file.write(text.encode(errors="backslashreplace"))  # A file's name may not be UTF-8.
+        file.flush()
+        before_replacing()
 
 
 def progress(message: str) -> None:

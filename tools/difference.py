@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from clmlc.tools.options import shape_text
+from clmlc.tools.shapes import shape_text
 
 SINGLE_TOLERANCE = 1e-4
 HALF_TOLERANCE = 2e-2

@@ -4,7 +4,7 @@ import argparse
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,28 +13,18 @@ from clmlc.errors import Error
 from clmlc.runtime.dtypes import element_dtype
 from clmlc.tools.console import progress
 from clmlc.tools.difference import is_float
-from clmlc.tools.options import Shape, shape_text, shapes_of
+from clmlc.tools.options import shapes_of
+from clmlc.tools.shapes import Input, Shape, shape_text
 from clmlc.tools.tensor_files import read_npy, read_npz, read_pb, with_dtype
 
 _NUMBERED = re.compile(r"(?:input|arr)_(\d+)")
-
-
-class Input(Protocol):
-    """What a session, ours or ONNX Runtime's, says about one input."""
-
-    @property
-    def name(self) -> str: ...
-    @property
-    def type(self) -> str: ...
-    @property
-    def shape(self) -> Sequence[int | str | None] | None: ...
 
 
 def feeds_for(inputs: Sequence[Input], arguments: argparse.Namespace) -> dict[str, Any]:
     """The inputs that `options.add_inputs` and `options.add_shape` ask for."""
     if (feeds := given_feeds(inputs, arguments)) is not None:
         return feeds
-    feeds = random_feeds(inputs, shapes_of(arguments), arguments.seed)
+    feeds = random_feeds(inputs, shapes_of(arguments, inputs), arguments.seed)
     if made := ", ".join(f"{name}={shape_text(array.shape)}" for name, array in feeds.items()):
         progress(f"no --inputs, so using random ones: {made}")
     return feeds
@@ -46,7 +36,7 @@ def given_feeds(inputs: Sequence[Input], arguments: argparse.Namespace) -> dict[
     if not sources:
         return None
     feeds = read_feeds(inputs, sources)
-    for name, shape in shapes_of(arguments).items():
+    for name, shape in shapes_of(arguments, inputs).items():
         if name not in feeds or np.shape(feeds[name]) != shape:
             raise Error(f"--shape {name}={shape_text(shape)} does not describe the given inputs")
     return feeds

@@ -3,17 +3,15 @@
 import argparse
 import contextlib
 import math
-import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from clmlc._common.spelling import as_whole, respelled
 from clmlc.errors import Error
 from clmlc.target import NAMED_TARGETS, PRECISIONS
-
-Shape = tuple[int, ...]
-
-_SHAPE = re.compile(r"(.+?)=(\d+(?:[xX\u00d7,]\d+)*|)(?:,|\Z)", re.DOTALL)
+from clmlc.tools.shapes import Input, Shape, parse_shapes, with_names
 
 
 def add_model(parser: argparse.ArgumentParser, what: str = "an .onnx or .clmlc file") -> None:
@@ -32,7 +30,7 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--target", default="auto", help=f"auto (the default), {', '.join(NAMED_TARGETS)}"
     )
-    parser.add_argument("--precision", choices=PRECISIONS, help="default: fp32")
+    parser.add_argument("--precision", **one_of(PRECISIONS), help="default: fp32")
 
 
 def add_placement(parser: argparse.ArgumentParser) -> None:
@@ -67,10 +65,10 @@ def add_placement(parser: argparse.ArgumentParser) -> None:
 def add_shape(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shape",
-        type=_named_shapes,
+        type=parse_shapes,
         action="extend",
         default=[],
-        metavar="NAME=1x128",
+        metavar="[NAME=]1x128",
         help="the shape of an input that has variable dimensions; may be repeated",
     )
 
@@ -111,7 +109,7 @@ def add_tolerance(parser: argparse.ArgumentParser) -> None:
 
 def add_report(parser: argparse.ArgumentParser) -> None:
     """For a command whose result is text for people, or JSON."""
-    parser.add_argument("--format", choices=("text", "table", "json"), default="text")
+    parser.add_argument("--format", **one_of(("text", "table", "json")), default="text")
     parser.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="instead of standard output"
     )
@@ -140,32 +138,36 @@ def merge_pins(pins: Iterable[tuple[str, str]]) -> dict[str, str]:
     return merged
 
 
-def shapes_of(arguments: argparse.Namespace) -> dict[str, Shape]:
+def shapes_of(arguments: argparse.Namespace, inputs: Sequence[Input] = ()) -> dict[str, Shape]:
     shapes: dict[str, Shape] = {}
-    for name, shape in arguments.shape:
+    for name, shape in with_names(arguments.shape, inputs):
         if shapes.setdefault(name, shape) != shape:
             raise Error(f"--shape gives {name!r} two shapes; only `clmlc compile` takes several")
     return shapes
-
-
-def shape_text(shape: Iterable[object]) -> str:
-    return "x".join(map(str, shape)) or "scalar"
 
 
 def device(text: str) -> str | int:
     return int(text) if text.isdecimal() else text
 
 
+def one_of(choices: Collection[str]) -> dict[str, Any]:
+    """The keywords of `add_argument` for a choice that may be typed in any case."""
+    return {"choices": choices, "type": partial(respelled, choices=choices)}
+
+
 def natural(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
-    return int(text)
+    return _at_least(0, text)
 
 
 def positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
-    return int(text)
+    return _at_least(1, text)
+
+
+def _at_least(least: int, text: str) -> int:
+    number = as_whole(text)
+    if not isinstance(number, int) or number < least:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of {least} or more")
+    return number
 
 
 def _fraction(text: str) -> float:
@@ -173,13 +175,6 @@ def _fraction(text: str) -> float:
         if 0 <= float(text) < math.inf:
             return float(text)
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of 0 or more, such as 1e-3")
-
-
-def _named_shapes(text: str) -> list[tuple[str, Shape]]:
-    matches = list(_SHAPE.finditer(text))
-    if not text or "".join(match[0] for match in matches) != text:
-        raise argparse.ArgumentTypeError(f"{text!r} is not of the form input_ids=1x128")
-    return [(match[1], tuple(map(int, re.findall(r"\d+", match[2])))) for match in matches]
 
 
 def _pin(text: str) -> tuple[str, str]:

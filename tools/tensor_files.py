@@ -1,10 +1,10 @@
 """Tensors in .npy, .npz and .pb files. Nothing is ever pickled."""
 
+import contextlib
 import zipfile
-import zlib
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from pathlib import Path
-from tokenize import TokenError
+from types import SimpleNamespace
 from typing import IO, Any, cast
 
 import numpy as np
@@ -14,26 +14,35 @@ from numpy.typing import NDArray
 from clmlc.errors import Error
 
 _USER_DEFINED = 2
-_DAMAGE = (ValueError, EOFError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error)
 
 
 def read_npy(path: Path) -> NDArray[Any]:
-    try:
-        with path.open("rb") as file:
-            return npy.read_array(file, allow_pickle=False)
-    except _DAMAGE as error:
-        raise Error(f"{path} is not a readable .npy file: {error}") from error
+    with path.open("rb") as file, _damage_reported(path, ".npy"):
+        return npy.read_array(file, allow_pickle=False)
 
 
 def read_npz(path: Path) -> dict[str, NDArray[Any]]:
+    with path.open("rb") as file, _damage_reported(path, ".npz"), zipfile.ZipFile(file) as archive:
+        return {
+            name.removesuffix(".npy"): _read_entry(archive, name) for name in archive.namelist()
+        }
+
+
+def _read_entry(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    with archive.open(name) as entry:
+        array = npy.read_array(entry, allow_pickle=False)
+        if entry.read(1):  # The checksum is compared only at the end.
+            raise ValueError(f"{name} is longer than its header says")
+        return array
+
+
+@contextlib.contextmanager
+def _damage_reported(path: Path, kind: str) -> Generator[None]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            return {
-                entry.removesuffix(".npy"): npy.read_array(archive.open(entry), allow_pickle=False)
-                for entry in archive.namelist()
-            }
-    except _DAMAGE as error:
-        raise Error(f"{path} is not a readable .npz file: {error}") from error
+        yield
+    except Exception as error:  # zipfile, its decompressors and NumPy have a dozen kinds for it.
+        reason = str(error) or "it is truncated"
+        raise Error(f"{path} is not a readable {kind} file: {reason}; save it again") from error
 
 
 def read_pb(path: Path, onnx_type: str) -> tuple[str, Any]:
@@ -79,7 +88,8 @@ def write_npy(file: IO[bytes], array: NDArray[Any]) -> None:
         array = array.astype(str)
     elif array.dtype.isbuiltin == _USER_DEFINED:
         array = array.view(f"V{array.itemsize}")
-    npy.write_array(file, array, allow_pickle=False)
+    # Given a real file, NumPy writes in C, which fails on a pipe and hides why a write failed.
+    npy.write_array(SimpleNamespace(write=file.write), array, allow_pickle=False)
 
 
 def with_dtype(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -50,6 +50,17 @@ def load_model_and_files(source: ModelSource) -> tuple[ModelProto, list[Path]]:
     return model, files
 
 
+def external_files(path: Path) -> list[Path]:
+    """The files that the model at `path` names for its data; none if it is no model."""
+    try:
+        tensors = all_tensors(_parse(_read(path), str(path)))
+    except Error:
+        return []
+    entries = (entry for tensor in tensors for entry in tensor.external_data)
+    locations = {os.fsdecode(entry.value) for entry in entries if entry.key == "location"}
+    return [path.parent / location for location in sorted(locations)]
+
+
 def _open(source: object) -> tuple[ModelProto, Path | None]:
     if isinstance(source, ModelProto):
         model = ModelProto()

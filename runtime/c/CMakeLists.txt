@@ -51,7 +51,7 @@ target_link_libraries(clmlc PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(clmlc INTERFACE ${page_size})
 
 if(NOT CLMLC_HAS_DUMP)
-  add_executable(clmlc-run cli/arguments.c cli/main.c cli/npy.c cli/process.c)
+  add_executable(clmlc-run cli/arguments.c cli/folders.c cli/main.c cli/npy.c cli/process.c)
   target_include_directories(clmlc-run PRIVATE src)
   target_link_libraries(clmlc-run PRIVATE clmlc)
 endif()

@@ -1,6 +1,7 @@
 """An MLIR-style compiler from ONNX to OpenCL."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from clmlc.errors import Error, HostFallbackWarning
@@ -20,6 +21,13 @@ __all__ = [
     "compile",
     "pipelines",
 ]
+
+if os.path.isfile(os.path.join(os.path.dirname(__file__), "runtime")):
+    raise ImportError(
+        "this checkout has plain files where src/clmlc needs symbolic links. Clone again with "
+        "`git clone -c core.symlinks=true` (on Windows, in Developer Mode), or install with "
+        "`pip install .`, without --editable"
+    )
 
 # Each is imported on first use, so that running an artifact loads neither xDSL nor ONNX.
 _HOMES = {

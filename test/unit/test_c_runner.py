@@ -2,8 +2,11 @@
 
 import io
 import json
+import os
 import re
+import signal
 import struct
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +17,7 @@ import plans
 import pytest
 from networks import Network, residual_network
 from onnx import TensorProto, helper
+from onnx_text import parse
 from support import assert_close, reference_outputs, require
 
 import clmlc
@@ -314,3 +318,59 @@ def test_an_export_overwrites_only_an_earlier_export(tmp_path, capsys):
     header.write_text("stale")
     exported.export(tmp_path / "project", artifact)
     assert "clmlc_open" in header.read_text()
+
+
+@pytest.fixture
+def run_in_folder(runner, tmp_path):
+    """Runs the chain with one folder for the artifact, the inputs and the outputs."""
+    artifact = saved(tmp_path, plans.chain_plan())
+    np.save(tmp_path / "input_0.npy", X)
+
+    def run(*options, before=""):
+        command = ["sh", "-c", f'{before}\nexec "$@"', "sh", runner, artifact, ".", ".", *options]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    return run
+
+
+@pytest.mark.parametrize("victim", ["model.clmlc", "input_0.npy"])
+def test_the_runner_keeps_the_files_that_it_reads(run_in_folder, tmp_path, victim):
+    before = (tmp_path / victim).read_bytes()
+    assert "would be overwritten" in run_in_folder("--profile", victim).stderr
+    for link in (f"ln -s {victim} output_0.npy", f"rm output_0.npy; ln {victim} output_4.npy"):
+        result = run_in_folder(before=link)
+        assert result.returncode == 1 and "would be overwritten" in result.stderr
+    assert (tmp_path / victim).read_bytes() == before
+
+
+def test_the_runner_removes_only_earlier_outputs(run_in_folder, tmp_path):
+    result = run_in_folder(before="touch output_9.npy output_9.pb output_09.npy")
+    assert result.returncode == 0 and "output_9.npy" in result.stderr
+    left = {path.name for path in tmp_path.glob("output_*9.*")}
+    assert left == {"output_9.pb", "output_09.npy"}
+
+
+def test_the_runner_takes_options_as_people_type_them(run_in_folder):
+    plan = plans.chain_plan()
+    result = run_in_folder("--target", f"{plan.target.name}:{plan.precision}".upper(), "--runs=1e1")
+    assert "of 10 runs" in result.stdout
+    assert {run_in_folder("--runs", text).returncode for text in ("1.5", "1.000", "nan")} == {2}
+
+
+def test_the_runner_says_when_there_is_no_room(run_in_folder, tmp_path, driver):
+    result = run_in_folder("--device", driver, before="ulimit -f 0")
+    assert result.returncode == 1 and "File too large" in result.stderr
+    assert not list(tmp_path.glob("output_*"))
+
+
+def test_sigterm_waits_for_the_runners_write(runner, tmp_path):
+    graph = "g (float[N] x) => (float[N] y, float[N] z) { y = Neg (x) z = Abs (x) }"
+    artifact = saved(tmp_path, clmlc.compile(parse(graph), "cpu", shapes={"x": (1 << 16,)}))
+    np.save(tmp_path / "input_0.npy", np.ones(1 << 16, np.float32))
+    os.mkfifo(tmp_path / "output_0.npy")  # It holds the runner in its write until it is read.
+    with subprocess.Popen([runner, artifact, tmp_path, tmp_path]) as process:
+        with open(tmp_path / "output_0.npy", "rb") as pipe:
+            process.terminate()
+            pipe.read()
+        assert process.wait() == -signal.SIGTERM
+    assert np.load(tmp_path / "output_1.npy").sum() == 1 << 16

@@ -8,6 +8,7 @@ from typing import Any
 
 from onnx import ModelProto
 
+from clmlc._common.spelling import respelled
 from clmlc._compiling.options import split_target
 from clmlc.errors import Error
 from clmlc.lowering.onnx.loading import load_model
@@ -43,7 +44,7 @@ class _Checker:
     def __init__(self, session: InferenceSession, arguments: argparse.Namespace) -> None:
         self._session = session
         self._arguments = arguments
-        self._against: str = arguments.against or ONNX_RUNTIME
+        self._against: str = respelled(arguments.against or ONNX_RUNTIME, (ONNX_RUNTIME, FP32))
         is_compiled = arguments.model.suffix.lower() in (".clmlc", ".mlir")
         if arguments.onnx and not is_compiled:
             raise Error("--onnx is for a .clmlc or .mlir model; an ONNX model is its own source")

@@ -10,7 +10,7 @@ from onnx import ModelProto
 
 from clmlc._serving.feeds import own_copy
 from clmlc.errors import Error
-from clmlc.tools.feeds import Input
+from clmlc.tools.shapes import Input
 
 _ONLY_FATAL_LOGS = 4
 

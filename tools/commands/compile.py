@@ -3,15 +3,14 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from clmlc._compiling.sources import open_onnx
+from clmlc._compiling.sources import load_compiled, open_ir, open_onnx
 from clmlc.compiler import compile
 from clmlc.errors import Error
 from clmlc.target import NAMED_TARGETS, PRECISIONS
 from clmlc.tools import options
 from clmlc.tools.feeds import read_feeds
-from clmlc.tools.options import Shape, shape_text
+from clmlc.tools.shapes import Input, Shape, has_unnamed, shape_text, with_names
 from clmlc.tools.tables import format_table
 
 
@@ -30,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--precision",
-        choices=PRECISIONS,
+        **options.one_of(PRECISIONS),
         action="append",
         default=[],
         help="of the targets that name none: once for all (default: fp32), or once for each",
@@ -46,16 +45,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def files_written(arguments: argparse.Namespace) -> list[Path]:
+    return [arguments.output or Path(f"{arguments.model.stem}.clmlc")]
+
+
 def run(arguments: argparse.Namespace) -> None:
-    output: Path = arguments.output or Path(f"{arguments.model.stem}.clmlc")
-    if output.exists() and arguments.model.exists() and output.samefile(arguments.model):
-        raise Error(f"{output} is the model itself; choose another file with -o")
+    (output,) = files_written(arguments)
+    inputs = _inputs_of(arguments.model) if arguments.value or has_unnamed(arguments.shape) else ()
     module = compile(
         arguments.model,
         device=arguments.device,
         target=_targets(arguments.target or ["auto"], arguments.precision or ["fp32"]),
-        shapes=_shape_sets(arguments.shape),
-        values=_values(arguments.model, arguments.value),
+        shapes=_shape_sets(with_names(arguments.shape, inputs)),
+        values=read_feeds(inputs, arguments.value),
         **options.placement_keywords(arguments),
     )
     module.save(output)
@@ -74,8 +76,10 @@ def run(arguments: argparse.Namespace) -> None:
     print(f"wrote {output} ({output.stat().st_size / 1e6:.2f} MB)")
 
 
-def _values(model: Path, sources: Sequence[str]) -> dict[str, Any]:
-    return read_feeds(open_onnx(model).signature.inputs, sources) if sources else {}
+def _inputs_of(model: Path) -> Sequence[Input]:
+    if load_compiled(model) is not None or open_ir(model) is not None:
+        raise Error(f"the inputs of {model} are fixed; --shape and --value are for ONNX models")
+    return open_onnx(model).signature.inputs
 
 
 def _targets(names: Sequence[str], precisions: Sequence[str]) -> list[str]:

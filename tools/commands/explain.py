@@ -13,6 +13,7 @@ from clmlc.tools import options
 from clmlc.tools.console import emit, progress
 from clmlc.tools.explanation import Explanation, explain
 from clmlc.tools.feeds import completed_shapes, given_feeds
+from clmlc.tools.shapes import Shape, shape_text
 from clmlc.tools.tables import format_table, printable
 
 
@@ -31,11 +32,12 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _explain(arguments: argparse.Namespace) -> Explanation:
-    model, shapes = arguments.model, options.shapes_of(arguments)
+    model = arguments.model
     keywords = options.compile_keywords(arguments) | {"precision": arguments.precision or "fp32"}
     if load_compiled(model) is not None or open_ir(model) is not None:
-        return explain(model, shapes=shapes, **keywords)
+        return explain(model, shapes=dict(arguments.shape), **keywords)
     inputs = open_onnx(model).signature.inputs
+    shapes = options.shapes_of(arguments, inputs)
     feeds = given_feeds(inputs, arguments) or {}
     shapes |= {name: value.shape for name, value in feeds.items() if hasattr(value, "shape")}
     shapes = _with_smallest_shapes(inputs, shapes)
@@ -51,14 +53,14 @@ def _explain(arguments: argparse.Namespace) -> Explanation:
 
 
 def _with_smallest_shapes(
-    inputs: Sequence[Argument], given: Mapping[str, options.Shape]
-) -> dict[str, options.Shape]:
+    inputs: Sequence[Argument], given: Mapping[str, Shape]
+) -> dict[str, Shape]:
     """Adds the inputs with variable dimensions, at 1 where nothing else gives their size."""
     shapes, completed = dict(given), completed_shapes(inputs, given)
     for argument in inputs:
         name, shape = argument.name, completed.get(argument.name)
         if shape and shape != argument.shape and name not in given and not argument.has_default:
-            progress(printable(f"no --shape, so using {name}={options.shape_text(shape)}"))
+            progress(printable(f"no --shape, so using {name}={shape_text(shape)}"))
             shapes[name] = shape
     return shapes
 

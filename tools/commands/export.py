@@ -9,6 +9,15 @@ from clmlc.errors import Error
 from clmlc.tools.export.artifacts import export_artifacts
 from clmlc.tools.export.dumps import export_dump
 
+_PROJECT_FILES = (
+    "CMakeLists.txt",
+    "exported.cmake",
+    "*/CMakeLists.txt",
+    "*/*.[ch]",
+    "*/*.cc",
+    "data/*/*.npy",
+)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -20,6 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
     parser.add_argument("--region", help="only this region of a dump, by number or name")
+
+
+def files_written(arguments: argparse.Namespace) -> list[Path]:
+    return [file for pattern in _PROJECT_FILES for file in arguments.output.glob(pattern)]
 
 
 def run(arguments: argparse.Namespace) -> None:

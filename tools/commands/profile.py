@@ -9,6 +9,7 @@ from clmlc.runtime.profiling.profile import Profile
 from clmlc.session import InferenceSession
 from clmlc.tools import options
 from clmlc.tools.console import emit, progress
+from clmlc.tools.dump.format import dump_files
 from clmlc.tools.dump.writer import write_dump
 from clmlc.tools.feeds import feeds_for
 from clmlc.tools.peak import Peak, measure_peak
@@ -24,13 +25,13 @@ _WARMUP_RUNS = 2
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_session_options(parser, "an .onnx, .clmlc or .mlir file, or a saved .json profile")
     parser.add_argument(
-        "--format", choices=_FORMATS, help="default: the suffix of -o, or else table"
+        "--format", **options.one_of(_FORMATS), help="default: the suffix of -o, or else table"
     )
     parser.add_argument("-o", "--output", type=Path, metavar="FILE")
     parser.add_argument(
         "--sort",
         nargs="?",
-        choices=ORDERS,
+        **options.one_of(ORDERS),
         const="time",
         default="start",
         help="the column to sort by: time if none is named, start without this option",
@@ -38,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--aggregate",
         nargs="?",
-        choices=GROUPS,
+        **options.one_of(GROUPS),
         const="name",
         help="merge the rows that share this column: name if none is named",
     )
@@ -63,6 +64,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="also write each region's graph and tensors to this folder",
     )
+
+
+def files_written(arguments: argparse.Namespace) -> list[Path | None]:
+    return [arguments.output, *(dump_files(arguments.dump) if arguments.dump else ())]
 
 
 def run(arguments: argparse.Namespace) -> None:

@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 
 from clmlc._common.files import atomic_write
 from clmlc.errors import Error
+from clmlc.tools import options
 from clmlc.tools.difference import is_float
 from clmlc.tools.feeds import feeds_for
-from clmlc.tools.options import shape_text
+from clmlc.tools.output_folder import outputs_in, write_outputs
 from clmlc.tools.sessions import add_session_options, open_session
+from clmlc.tools.shapes import shape_text
 from clmlc.tools.tables import printable
 from clmlc.tools.tensor_files import arrays_of, write_npy, write_npz, write_pb
 
@@ -32,7 +34,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="an .npz file for all outputs by name, an .npy or .pb file for the only one, "
         "or a folder for output_0.npy and so on",
     )
-    parser.add_argument("--format", choices=("text", "json"), default="text")
+    parser.add_argument("--format", **options.one_of(("text", "json")), default="text")
+
+
+def files_written(arguments: argparse.Namespace) -> list[Path]:
+    if not arguments.output:
+        return []
+    path = Path(arguments.output)
+    return outputs_in(path) if _is_folder(arguments.output) else [path]
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -51,15 +60,18 @@ def run(arguments: argparse.Namespace) -> None:
             print(np.array2string(array, threshold=_MOST_VALUES_SHOWN, precision=5))
 
 
+def _is_folder(destination: str) -> bool:
+    path = Path(destination)
+    return (
+        destination.endswith(("/", os.sep)) or path.is_dir() or not (path.suffix or path.exists())
+    )
+
+
 def _save(destination: str, arrays: Mapping[str, NDArray[Any]], values: Sequence[Any]) -> None:
     path = Path(destination)
     suffix = path.suffix.lower()
-    if destination.endswith(("/", os.sep)) or path.is_dir() or not suffix:
-        path.mkdir(parents=True, exist_ok=True)
-        numbered = {f"output_{position}": value for position, value in enumerate(values)}
-        for stem, array in arrays_of(numbered).items():
-            with atomic_write(path / f"{stem}.npy") as file:
-                write_npy(file, array)
+    if _is_folder(destination):
+        write_outputs(path, values)
         return
     if suffix not in (".npz", ".npy", ".pb"):
         raise Error(f"cannot write {path}: use .npz, .npy, .pb, or a folder's name ending in /")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -15,6 +16,13 @@ MANIFEST = "manifest.json"
 MANIFEST_FORMAT, REGION_FORMAT = "clmlc-dump", "clmlc-region"
 REGION_STEM = re.compile(r"[0-9]{3,}")
 """Files are numbered, because a region's name can come from the user."""
+_REGION_SUFFIXES = (".json", ".npz", ".clmlc")
+
+
+def dump_files(folder: Path) -> list[Path]:
+    """The manifest, and the regions' files that `folder` has."""
+    files = (file for suffix in _REGION_SUFFIXES for file in folder.glob(f"*{suffix}"))
+    return [folder / MANIFEST, *sorted(file for file in files if REGION_STEM.fullmatch(file.stem))]
 
 
 def store(key: str, value: Any, arrays: dict[str, NDArray[Any]]) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from clmlc._common.files import atomic_write
+from clmlc._common.termination import on_termination
 from clmlc.errors import Error
 from clmlc.module import Module
 from clmlc.runtime.devices.selection import describe
@@ -22,15 +23,33 @@ from clmlc.tools.dump.format import (
     REGION_FORMAT,
     REGION_STEM,
     VERSION,
+    dump_files,
     store,
 )
 from clmlc.tools.tensor_files import write_npz
 
 
 def write_dump(session: InferenceSession, feeds: Mapping[str, Any], folder: Path) -> int:
-    """Returns the number of regions. The manifest comes last, so a partial dump has none."""
+    """Returns the number of regions. A dump that cannot be finished is removed."""
     plan = session.plan_for(feeds)
     _prepare(folder)
+    others = {file for file in dump_files(folder) if file.exists()}
+
+    def discard() -> None:
+        for file in set(dump_files(folder)) - others:
+            file.unlink(missing_ok=True)
+
+    with on_termination(discard):
+        try:
+            return _write_regions(session, feeds, plan, folder)
+        except BaseException:
+            discard()
+            raise
+
+
+def _write_regions(
+    session: InferenceSession, feeds: Mapping[str, Any], plan: Plan, folder: Path
+) -> int:
     regions = [region for region in plan.regions if region.start < region.stop]
     starting = {region.start: (f"{number:03}", region) for number, region in enumerate(regions)}
     current: _RegionWriter | None = None
@@ -74,9 +93,9 @@ def _prepare(folder: Path) -> None:
     if not is_dump:
         raise Error(f"{folder} is neither empty nor a dump; choose a new folder")
     (folder / MANIFEST).unlink()
-    for entry in entries:
-        if entry.stem in stems and entry.suffix in (".json", ".npz", ".clmlc"):
-            entry.unlink()
+    for file in dump_files(folder):
+        if file.stem in stems:
+            file.unlink()
 
 
 class _RegionWriter:

@@ -50,7 +50,9 @@ def add_arguments(parser: argparse.ArgumentParser, output_formats: Collection[st
         metavar="TARGET",
         help=f"for named pipelines that give none: auto, {', '.join(NAMED_TARGETS)}",
     )
-    group.add_argument("--precision", choices=PRECISIONS, help="for named pipelines that give none")
+    group.add_argument(
+        "--precision", **options.one_of(PRECISIONS), help="for named pipelines that give none"
+    )
     group.add_argument(
         "--clml-version",
         type=options.natural,

@@ -32,7 +32,9 @@ from clmlc.pipelines import PIPELINES, Pipeline, ToOpenCL
 from clmlc.tools.console import emit, progress
 from clmlc.tools.opt.arguments import add_arguments
 from clmlc.tools.opt.diagnostics import Diagnostic, LocatingParser, expectations_in
+from clmlc.tools.opt.pass_list import parse_passes
 from clmlc.tools.options import shapes_of
+from clmlc.tools.overwrites import Given, is_same_file, is_stream, model_files, refuse_overwrites
 from clmlc.universe import UNIVERSE
 
 _SEPARATOR = "// -----"
@@ -41,6 +43,7 @@ _ONNX_START = b"\x08"  # The tag of a model's first field, which starts no text.
 
 class OptDriver(xDSLOptMain):
     version_format = f"clml-opt {version('clmlc')}, on xDSL {{xdsl_version}}"
+    _result: ModuleOp | None = None
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         super().register_all_arguments(arg_parser)
@@ -51,7 +54,7 @@ class OptDriver(xDSLOptMain):
             for module_pass in filter(_is_pass, runpy.run_path(str(path)).values()):
                 self.register_pass(module_pass.name, lambda found=module_pass: found)
         try:
-            passes = PassPipeline.parse_spec(self.available_passes, self.args.passes).passes
+            passes = parse_passes(self.available_passes, self.args.passes)
         except (ValueError, ArgSpecParseError) as error:
             raise Error(f"{error}; see --list-passes") from error
         if self.args.target == "opencl-c":
@@ -66,7 +69,9 @@ class OptDriver(xDSLOptMain):
         path = None if self.args.input_file in (None, "-") else Path(self.args.input_file)
         piped = b"" if path else sys.stdin.buffer.read()
         is_onnx = path.suffix.lower() == ".onnx" if path else piped.startswith(_ONNX_START)
-        if self.args.frontend == "onnx" or (is_onnx and not self.args.frontend):
+        is_onnx = self.args.frontend == "onnx" or (is_onnx and not self.args.frontend)
+        refuse_overwrites([self._output_path, self._weights_output], self._given(path, is_onnx))
+        if is_onnx:
             self._write([self._transform(self._import(path or piped))])
             return 0
         if self.args.shape:
@@ -81,12 +86,34 @@ class OptDriver(xDSLOptMain):
             self._write([output for output, _ in outcomes])
         return 0 if succeeded else 1
 
+    def _given(self, path: Path | None, is_onnx: bool) -> Iterator[Given]:
+        """The files that must not change. IR may be rewritten in place, with its weights."""
+        yield from ((file, "a file of passes") for file in self.args.load_pass)
+        source = path or Path("/dev/stdin")
+        if is_onnx:
+            yield from model_files(path, is_onnx=True) if path else [(source, "the model itself")]
+            return
+        gives_ir = self.args.target == "mlir" and not self._expects_errors
+        output, saved = self._output_path, self._weights_output
+        in_place = gives_ir and output is not None and is_same_file(source, output)
+        if not in_place or (saved and is_same_file(source, saved)):
+            yield source, "the input itself"
+        for weights in filter(None, (self.args.weights, path and weights_path(path))):
+            if not (in_place and saved and is_same_file(weights, saved)):
+                yield weights, "the input's weights file"
+
+    @property
+    def _expects_errors(self) -> bool:
+        return self.args.verify_diagnostics or self.args.parsing_diagnostics
+
     def _import(self, source: Path | bytes) -> ModuleOp:
         from clmlc.lowering.onnx.host.importer import HostImporter
         from clmlc.lowering.onnx.importer import import_model
         from clmlc.lowering.onnx.loading import load_model
+        from clmlc.lowering.onnx.signature import inputs_of
 
-        return import_model(load_model(source), shapes_of(self.args), dynamic=HostImporter())
+        model = load_model(source)
+        return import_model(model, shapes_of(self.args, inputs_of(model)), dynamic=HostImporter())
 
     def _chunks(self, text: str) -> Iterator[str]:
         """The pieces of `text`, each padded with empty lines so that it keeps its line numbers."""
@@ -115,7 +142,7 @@ class OptDriver(xDSLOptMain):
         except RecursionError:
             diagnostic = Diagnostic(name, text, None, "the IR is nested too deeply")
 
-        if not (self.args.verify_diagnostics or self.args.parsing_diagnostics):
+        if not self._expects_errors:
             if diagnostic:
                 progress(str(diagnostic))
             return output, diagnostic is None
@@ -128,10 +155,8 @@ class OptDriver(xDSLOptMain):
         self.apply_passes(module)
         if self.args.verify_roundtrip:
             self._verify_roundtrip(module)
-        if self.args.save_weights:
-            save_weights(module, self.args.save_weights)
-        elif self._output_path and self.args.target == "mlir" and not self.args.split_input_file:
-            save_weights(module, weights_path(self._output_path))
+        if self._weights_output:
+            self._result = module
         elif self.args.target == "mlir" and not sys.stdout.isatty():
             cache_weights(module)
         return self.output_resulting_program(module)
@@ -140,8 +165,22 @@ class OptDriver(xDSLOptMain):
     def _output_path(self) -> Path | None:
         return None if self.args.output_file in (None, "-") else Path(self.args.output_file)
 
+    @property
+    def _weights_output(self) -> Path | None:
+        output = self._output_path
+        is_one_module = self.args.target == "mlir" and not self.args.split_input_file
+        beside = (
+            weights_path(output) if output and is_one_module and not is_stream(output) else None
+        )
+        return self.args.save_weights or beside
+
     def _write(self, outputs: Sequence[str]) -> None:
-        emit(f"{_SEPARATOR}\n".join(outputs), self._output_path)
+        """If there is no room for both files, the old text keeps its old weights."""
+        emit(f"{_SEPARATOR}\n".join(outputs), self._output_path, self._save_weights)
+
+    def _save_weights(self) -> None:
+        if self._result is not None and self._weights_output:
+            save_weights(self._result, self._weights_output)
 
     def apply_passes(self, prog: ModuleOp) -> None:
         self._verify(prog)
@@ -171,13 +210,13 @@ class OptDriver(xDSLOptMain):
             verify(module)
 
     def _verify_roundtrip(self, module: ModuleOp) -> None:
-        expected = to_text(module, generic=True)
-        for form, text in (("custom", to_text(module)), ("generic", expected)):
+        expected = _comparable(module.clone())
+        for form, text in (("custom", to_text(module)), ("generic", to_text(module, generic=True))):
             try:
                 again = Parser(self.ctx, text, f"<{form} form>").parse_module()
             except ParseError as error:
                 raise Error(f"the {form} form does not parse back:\n{error}") from error
-            if to_text(again, generic=True) != expected:
+            if _comparable(again) != expected:
                 raise Error(f"the {form} form parses back to different IR")
 
     def _list_passes(self) -> None:
@@ -187,6 +226,14 @@ class OptDriver(xDSLOptMain):
             summary = (module_pass.__doc__ or "").partition("\n")[0]
             print(f"{name}{{{options.replace('_', '-')}}}" if options else name)
             print(f"    {summary}")
+
+
+def _comparable(module: ModuleOp) -> str:
+    """Sorts each op's properties and attributes, whose order means nothing, and prints it."""
+    for op in module.walk():
+        op.properties = dict(sorted(op.properties.items()))
+        op.attributes = dict(sorted(op.attributes.items()))
+    return to_text(module, generic=True)
 
 
 def _is_pass(value: object) -> TypeGuard[type[ModulePass]]:

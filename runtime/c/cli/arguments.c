@@ -26,9 +26,12 @@ static void malformed(const char *problem, const char *word) {
 
 static size_t parse_runs(const char *word) {
   char *end;
-  unsigned long runs = strtoul(word, &end, 10);
-  if (*end || runs < 1 || runs > MOST_RUNS) malformed("--runs cannot be ", word);
-  return runs;
+  double runs = strtod(word, &end);
+  bool in_range = !*end && runs >= 1 && runs <= MOST_RUNS;
+  /* 1.000 is one in some countries, and a thousand in others. */
+  bool ambiguous = strchr(word, '.') && !strpbrk(word, "eE") && strlen(strchr(word, '.')) == 4;
+  if (!in_range || ambiguous || runs != (double)(size_t)runs) malformed("--runs cannot be ", word);
+  return (size_t)runs;
 }
 
 /* Where the value of the option that `word` starts with goes, or NULL. */

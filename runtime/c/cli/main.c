@@ -2,9 +2,12 @@
 #include "support.h"
 
 #include <ctype.h>
+#include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "arguments.h"
+#include "folders.h"
 #include "npy.h"
 #include "process.h"
 
@@ -52,12 +55,6 @@ static void describe(const clmlc_description *about, bool with_clml) {
   }
 }
 
-static char *numbered_path(const char *folder, const char *role, size_t number) {
-  text path = {0};
-  clmlc_print(&path, "%s/%s_%zu.npy", folder, role, number);
-  return path.data;
-}
-
 /* Raw bytes stand for the model's dtype, if that is one that NumPy cannot name. */
 static const char *dtype_of(const npy_array *array, const char *expected) {
   if (array->dtype) return array->dtype;
@@ -94,17 +91,6 @@ static void free_inputs(inputs *fed) {
   free(fed->tensors);
 }
 
-static bool write_outputs(const char *folder, const clmlc_tensor *outputs, size_t count,
-                          clmlc_error *error) {
-  bool written = clmlc_make_directory(folder, 0777, error);
-  for (size_t i = 0; written && i < count; i++) {
-    char *path = numbered_path(folder, "output", i);
-    written = path ? npy_write(path, &outputs[i], error) : clmlc_out_of_memory(error);
-    free(path);
-  }
-  return written;
-}
-
 static int compare_times(const void *a, const void *b) {
   double first = *(const double *)a, second = *(const double *)b;
   return (first > second) - (first < second);
@@ -133,7 +119,10 @@ static bool write_profile(clmlc_session *session, const char *path, clmlc_error 
   if (clmlc_profile(session, &json, error) != CLMLC_OK) return false;
   span contents = {json, strlen(json)};
   fflush(stdout);
-  return clmlc_write_file(path, &contents, 1, error);
+  hold_termination();
+  bool written = clmlc_write_file(path, &contents, 1, error);
+  release_termination();
+  return written;
 }
 
 static bool run(clmlc_session *session, const arguments *given, const inputs *fed,
@@ -167,6 +156,7 @@ int main(int count, char **words) {
   char *library = clml_library(&given);
   given.options.clml_library = library;
   limit_driver_threads();
+  signal(SIGXFSZ, SIG_IGN); /* A write past the limit on a file's size then fails as any other. */
 
   clmlc_session *session = NULL;
   clmlc_error error;
@@ -176,7 +166,11 @@ int main(int count, char **words) {
     describe(clmlc_describe(session), given.options.clml_library != NULL);
   } else if (succeeded) {
     succeeded = read_inputs(given.input_dir, clmlc_describe(session)->signatures, &fed, &error) &&
-                run(session, &given, &fed, &error);
+                refuse_overwrites(&given, fed.count, &error) && run(session, &given, &fed, &error);
+  }
+  if (succeeded && fflush(stdout)) {
+    succeeded = clmlc_fail(&error, CLMLC_ERROR_FILE, "cannot write to standard output: %s",
+                           strerror(errno));
   }
   if (!succeeded) fprintf(stderr, "clmlc-run: error: %s\n", error.message);
   clmlc_close(session);

@@ -1,6 +1,7 @@
 #include "process.h"
 
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -43,6 +44,27 @@ void limit_driver_threads(void) {
 void limit_driver_threads(void) {}
 
 #endif
+
+static const int terminations[] = {SIGTERM, SIGINT, SIGHUP};
+static struct sigaction usual_actions[COUNT_OF(terminations)];
+static volatile sig_atomic_t held_signal;
+
+static void hold(int number) { held_signal = number; }
+
+/* Blocking them would not do: a driver's thread would take them instead. */
+void hold_termination(void) {
+  struct sigaction action = {.sa_handler = hold, .sa_flags = (int)SA_RESETHAND};
+  for (size_t i = 0; i < COUNT_OF(terminations); i++)
+    sigaction(terminations[i], &action, &usual_actions[i]);
+}
+
+void release_termination(void) {
+  for (size_t i = 0; i < COUNT_OF(terminations); i++)
+    sigaction(terminations[i], &usual_actions[i], NULL);
+  int number = held_signal;
+  held_signal = 0;
+  if (number) raise(number);
+}
 
 char *file_beside_program(const char *name) {
   char *program = realpath("/proc/self/exe", NULL);

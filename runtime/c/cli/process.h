@@ -7,6 +7,11 @@
 /* CPU drivers start a thread for each of the machine's cores, whatever this process may use. */
 void limit_driver_threads(void);
 
+/* Between these two, a signal to end the process waits, so that no temporary file is left. A second
+ * one does not wait. */
+void hold_termination(void);
+void release_termination(void);
+
 /* The path of the file `name` beside this program, or NULL if there is none. Free it. */
 char *file_beside_program(const char *name);
 

@@ -3,9 +3,12 @@
 #include "cache.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define DEFAULT_LIMIT_MIB 256
@@ -13,6 +16,8 @@
 #define MAGIC "CLMLCBN1"
 #define MAGIC_SIZE 8
 #define HEADER_SIZE (MAGIC_SIZE + 4)
+#define POCL_FREE_MIB 16
+#define POCL_LARGEST_FILE (1 << 20)
 
 static const char *setting(const char *name) {
   const char *value = getenv(name);
@@ -39,6 +44,31 @@ cache clmlc_open_cache(const char *directory) {
     free(path.data);
   }
   return result;
+}
+
+bool clmlc_pocl_has_room(clmlc_error *error) {
+  text path = {0};
+  if (setting("POCL_CACHE_DIR")) {
+    clmlc_print(&path, "%s", setting("POCL_CACHE_DIR"));
+  } else if (setting("XDG_CACHE_HOME")) {
+    clmlc_print(&path, "%s/pocl", setting("XDG_CACHE_HOME"));
+  } else {
+    clmlc_print(&path, "%s/.cache/pocl", setting("HOME") ? setting("HOME") : "/tmp");
+  }
+  if (path.failed) return clmlc_out_of_memory(error);
+  struct statvfs disk;
+  struct rlimit limit;
+  bool full = !statvfs(path.data, &disk) &&
+              (uint64_t)disk.f_bavail * disk.f_frsize < (uint64_t)POCL_FREE_MIB << 20;
+  bool limited = !getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur < POCL_LARGEST_FILE;
+  if (full || limited) {
+    clmlc_fail(error, CLMLC_ERROR_FILE,
+               "PoCL cannot write its files in %s: %s; free %d MiB there, or set POCL_CACHE_DIR to "
+               "another folder",
+               path.data, strerror(full ? ENOSPC : EFBIG), POCL_FREE_MIB);
+  }
+  free(path.data);
+  return !full && !limited;
 }
 
 static char *entry_path(const cache *in, span key) {

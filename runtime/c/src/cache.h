@@ -19,4 +19,7 @@ void clmlc_cache_put(const cache *in, span key, span value);
 /* Removes the entries that were used longest ago, until the rest are within the limit. */
 void clmlc_cache_trim(const cache *in);
 
+/* PoCL compiles through files of its own, and aborts the process if it cannot write one. */
+bool clmlc_pocl_has_room(clmlc_error *error);
+
 #endif

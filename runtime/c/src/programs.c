@@ -67,6 +67,7 @@ static void report_build(const device *on, cl_program program, cl_int status, cl
 }
 
 static cl_program from_source(const device *on, const char *source, clmlc_error *error) {
+  if (on->offers.pocl && !clmlc_pocl_has_room(error)) return NULL;
   cl_int status;
   cl_program program = on->api.clCreateProgramWithSource(on->context, 1, &source, NULL, &status);
   if (!clmlc_driver_did(on, status, "take the model's kernels", error)) return NULL;

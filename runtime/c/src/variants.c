@@ -27,13 +27,24 @@ static bool same_target(const plan *a, const plan *b) {
   return same_text(a->target, b->target) && same_text(a->precision, b->precision);
 }
 
+static bool is_separator(char letter) { return letter == ' ' || letter == '-' || letter == '_'; }
+
+/* Whether `typed` differs from `name` only in case, spaces, hyphens and underscores. */
+static bool spells(const char *typed, size_t length, const char *name) {
+  for (const char *end = typed + length;; typed++, name++) {
+    while (typed < end && is_separator(*typed)) typed++;
+    while (is_separator(*name)) name++;
+    if (typed == end || !*name) return typed == end && !*name;
+    if (tolower((unsigned char)*typed) != tolower((unsigned char)*name)) return false;
+  }
+}
+
 static bool is_wanted(const plan *candidate, const char *wanted) {
   if (!wanted) return true;
   size_t length = strcspn(wanted, ":");
-  bool any_name = !length || (length == strlen("auto") && !strncmp(wanted, "auto", length));
-  bool named = strlen(candidate->target) == length && !strncmp(wanted, candidate->target, length);
-  return (any_name || named) &&
-         (!wanted[length] || same_text(wanted + length + 1, candidate->precision));
+  const char *precision = wanted[length] ? wanted + length + 1 : NULL;
+  return (!length || spells(wanted, length, "auto") || spells(wanted, length, candidate->target)) &&
+         (!precision || spells(precision, strlen(precision), candidate->precision));
 }
 
 /* The functions on shortfalls return whether there is one, and add it to `reasons`. */

@@ -1,4 +1,4 @@
-"""Writes files so that a crash or a full disk leaves the old contents whole."""
+"""Writes files so that a crash, a signal or a full disk leaves the old contents whole."""
 
 import contextlib
 import os
@@ -7,6 +7,7 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import BinaryIO
 
+from clmlc._common.termination import on_termination
 from clmlc.errors import Error
 
 TEMPORARY_SUFFIX = ".partial"
@@ -27,15 +28,16 @@ def atomic_write(path: str | os.PathLike[str], *, durable: bool = True) -> Gener
 
 def _write_and_rename(path: Path, durable: bool) -> Generator[BinaryIO]:
     temporary = path.with_name(f".{path.name[:32]}.{os.urandom(6).hex()}{TEMPORARY_SUFFIX}")
-    try:
-        with open(temporary, "xb") as file:
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        with contextlib.suppress(OSError):
-            shutil.copymode(path, temporary)
-        os.replace(temporary, path)
-    finally:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
+    with on_termination(temporary.unlink):
+        try:
+            with open(temporary, "xb") as file:
+                yield file
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            with contextlib.suppress(OSError):
+                shutil.copymode(path, temporary)
+            os.replace(temporary, path)
+        finally:
+            with contextlib.suppress(OSError):
+                temporary.unlink()

@@ -25,7 +25,7 @@ def _bare(name: str) -> str:
 
 def as_whole(number: Any) -> Any:
     """`number` as an int, if it is a whole one such as 1e6, "1e6" or NumPy's."""
-    if isinstance(number, Integral) and not isinstance(number, bool):
+    if not isinstance(number, bool) and isinstance(number, Integral):
         return int(number)
     if isinstance(number, float) and number.is_integer():
         return int(number)

@@ -48,9 +48,10 @@ def decode(data: bytes, name: str) -> str:
 
 def save_ir(module: ModuleOp, path: str | os.PathLike[str]) -> None:
     """Writes `module` to `path`, and its large constants to `path.weights.npz`."""
-    save_weights(module, weights_path(Path(path)))
     with atomic_write(path) as file:
         file.write(to_text(module).encode())
+        file.flush()  # If there is no room for both, the old text keeps its old weights.
+        save_weights(module, weights_path(Path(path)))
 
 
 def load_ir(path: str | os.PathLike[str]) -> ModuleOp:

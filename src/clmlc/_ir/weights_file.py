@@ -4,6 +4,7 @@ It is an uncompressed `.npz`: `version`, and the bytes of each constant under it
 IR that is printed to a stream has no file to stand beside, so its constants go to the disk cache.
 """
 
+import os
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -22,8 +23,11 @@ VERSION = 1
 
 
 def weights_path(ir_path: Path) -> Path:
-    """Where the weights of the IR at `ir_path` are kept."""
-    return ir_path.with_name(f"{ir_path.name}.weights.npz")
+    """Where the weights of the IR at `ir_path` are kept. A link may share those of its file."""
+    beside = Path(f"{ir_path}.weights.npz")
+    if os.path.islink(ir_path) and not os.path.exists(beside):
+        return Path(f"{os.path.realpath(ir_path)}.weights.npz")
+    return beside
 
 
 def save_weights(module: Operation, path: Path) -> bool:
@@ -82,8 +86,10 @@ def load_weights(module: Operation, path: Path) -> None:
             f"the weights file {path} is missing; it is written beside the IR, and must stay there"
         ) from None
     except OSError as error:
-        raise Error(f"cannot read {path}: {error.strerror}") from None
-    except (zipfile.BadZipFile, KeyError, ValueError, EOFError, MemoryError, RuntimeError):
+        raise Error(f"cannot read {path}: {error.strerror or error}") from None
+    except Error:
+        raise
+    except Exception:  # zipfile, its decompressors and NumPy have a dozen kinds for damage.
         raise Error(f"{path} is damaged, or is not a weights file; save the IR again") from None
 
 
