@@ -1,20 +1,18 @@
 """An ONNX model, compiled on demand through the disk cache. A hit does not import the compiler."""
 
-import contextlib
 import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
 
 from clmlc._common.cache import DiskCache, cache_key
 from clmlc._compiling.fingerprints import compiler_digest, model_digest
+from clmlc._compiling.module_cache import ModuleCache
 from clmlc._compiling.options import CompileOptions, Shapes
 from clmlc.errors import Error
 from clmlc.lowering.onnx.errors import ValuesNeeded
 from clmlc.lowering.onnx.loading import ModelSource, load_model
 from clmlc.lowering.onnx.signature import ValueInfo, inputs_of, outputs_of
-from clmlc.module import load_mapped
 from clmlc.runtime.artifact.contents import Argument, Signature, Variant
-from clmlc.runtime.artifact.writer import artifact_chunks
 from clmlc.runtime.dtypes import Array
 
 
@@ -22,6 +20,7 @@ class OnnxModel:
     def __init__(self, source: ModelSource) -> None:
         self._model = load_model(source)
         self._cache = DiskCache.from_environment()
+        self._modules = ModuleCache(self._cache)
         inputs, outputs = inputs_of(self._model), outputs_of(self._model)
         self.signature = Signature(_arguments(inputs), _arguments(outputs))
 
@@ -59,9 +58,8 @@ class OnnxModel:
         fixed = sorted((name, value.tobytes()) for name, value in values.items())
         request = self._identity, sorted(shapes.items()), fixed, options
         module_key, needs_key = cache_key("module", request), cache_key("needs", request)
-        if path := self._cache.find(module_key):
-            with contextlib.suppress(Error):
-                return load_mapped(path).variants[0]
+        if cached := self._modules.get(module_key):
+            return cached
         if needs := self._cache.get(needs_key):
             names, message = json.loads(needs)
             remembered = ValuesNeeded(names, "")
@@ -72,8 +70,7 @@ class OnnxModel:
         except ValuesNeeded as needed:
             self._cache.put(needs_key, json.dumps([needed.names, str(needed)]).encode())
             raise
-        self._cache.put_file(module_key, artifact_chunks(self.signature, [variant]))
-        return variant
+        return self._modules.put(module_key, self.signature, variant)
 
     def _compile(
         self, shapes: Shapes, values: Mapping[str, Array], options: CompileOptions
