@@ -25,8 +25,9 @@ def offloaded(module):
 def every_float_op():
     net = Network()
     x = net.op("Relu", net.input(1, 4, 6, 5))
+    square, even = net.input(1, 4, 6, 6), np.array([0, 0, 1, 1, 0, 0, 1, 1])
     pads = np.array([0, 0, 1, 2, 0, 0, 2, 0])
-    pool = {"kernel_shape": [3, 2], "strides": [2, 2], "ceil_mode": 1}
+    pool = {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1}
     flat = net.op("Flatten", x)
     positive = net.random(1, 4, 6, 5) ** 2 + 1
     outputs = [
@@ -37,23 +38,25 @@ def every_float_op():
         net.batch_norm(x, 4, epsilon=0.25),
         net.batch_norm(net.conv(x, 4, 3), 3),
         net.op("Clip", x, 0.25, 0.75),
-        net.op("MaxPool", x, pads=[1, 0, 0, 1], **pool),
-        net.op("AveragePool", x, count_include_pad=1, **pool),
-        net.op("GlobalAveragePool", x),
-        net.op("GlobalMaxPool", x),
+        net.op("MaxPool", square, pads=[1, 1, 0, 0], **pool),
+        net.op("AveragePool", square, count_include_pad=1, **pool),
+        net.op("GlobalAveragePool", square),
+        net.op("GlobalMaxPool", square),
         *(net.op(kind, x, positive) for kind in ("Add", "Sub", "Mul", "Div")),
         *(net.op(kind, x, net.input(1, 4, 6, 5)) for kind in ("Min", "Max")),
         net.op("Gemm", flat, net.random(7, 120), net.random(7), transB=1),
-        net.op("MatMul", net.input(1, 3, 5), net.input(1, 5, 2)),
+        net.op("MatMul", net.input(1, 3, 5), net.random(1, 5, 2)),
+        net.op("MatMul", net.input(3, 5), net.random(5, 4)),
+        net.op("Softmax", flat),
         net.op("Softmax", x, axis=1),
         net.op("Concat", x, net.input(1, 3, 6, 5), axis=1),
-        net.op("Pad", x, 2 * pads),
-        net.op("Pad", x, pads, mode="reflect"),
+        net.op("Pad", x, 2 * even),
+        net.op("Pad", x, even, mode="reflect"),
         net.op("DepthToSpace", x, blocksize=2),
         *(
             net.op("Resize", x, "", "", np.array([1, 4, 9, 8]), mode="linear",
                    coordinate_transformation_mode=mode)
-            for mode in ("half_pixel", "align_corners", "asymmetric")
+            for mode in ("align_corners", "asymmetric")
         ),
     ]  # fmt: skip
     return net.model(*outputs), net.feeds
@@ -116,7 +119,27 @@ def test_the_version_decides_what_is_offloaded(version, expected, needed):
 
 
 PADS = np.array([0, 0, 1, 1, 0, 0, 1, 1])
-REFUSALS = {
+OPEN_QUESTIONS = {
+    "height and width differently": lambda net, x: net.op(
+        "GlobalAveragePool", net.input(1, 4, 6, 5)
+    ),
+    "pooling that treats": lambda net, x: net.op("MaxPool", x, kernel_shape=[2, 2], strides=[2, 1]),
+    "any axis but the channels": lambda net, x: net.op("Softmax", x, axis=3),
+    "differs between the sides": lambda net, x: net.op("Pad", x, PADS * np.arange(8) // 3),
+    "half-pixel centres": lambda net, x: net.op(
+        "Resize", x, "", np.float32([1, 1, 2, 2]), mode="linear"
+    ),
+    "right operand is not constant": lambda net, x: net.op(
+        "MatMul", net.input(3, 5), net.input(5, 2)
+    ),
+    "convolution of a batch": lambda net, x: net.op(
+        "ConvTranspose", net.input(2, 4, 3, 3), net.random(4, 2, 2, 2)
+    ),
+    "three rows": lambda net, x: net.op(
+        "Conv", x, net.random(4, 1, 3, 1), group=4, dilations=[2, 2]
+    ),
+}
+REFUSALS = OPEN_QUESTIONS | {
     "never count padding": lambda net, x: net.op(
         "AveragePool", x, kernel_shape=[2, 2], pads=[1] * 4, count_include_pad=1
     ),

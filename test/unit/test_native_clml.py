@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from networks import Network, residual_network
 from support import assert_close, reference_outputs
-from test_clml import every_float_op
+from test_clml import OPEN_QUESTIONS, every_float_op, int4_products
 
 import clmlc
 from clmlc.runtime.native_clml import NativeClml
@@ -38,14 +38,34 @@ def changes_of_form():
     x = net.conv(net.input(1, 3, 4, 5), 3, 6)
     rows = net.op("Reshape", x, np.array([1, 6, 20]))
     product = net.op("Relu", net.op("MatMul", rows, net.random(20, 7)))
-    softmaxes = (net.op("Relu", net.op("Softmax", x, axis=axis)) for axis in (1, 2, 3))
+    softmax = net.op("Relu", net.op("Softmax", x, axis=1))
     normalised = net.op("Relu", net.batch_norm(net.conv(x, 6, 2), 2))
-    return net.model(x, product, normalised, *softmaxes), net.feeds
+    return net.model(x, product, normalised, softmax), net.feeds
+
+
+def small_variances():
+    """A batch norm whose result depends on its epsilon."""
+    net = Network()
+    statistics = np.float32([[0.02] * 3, [1, 0, -1], [0.5, 0, 0], [1e-4, 2e-4, 5e-4]])
+    return net.model(net.op("BatchNormalization", net.input(1, 3, 2, 2), *statistics)), net.feeds
+
+
+def open_questions():
+    """Each between ops of OpenCL, so that it is a region of its own."""
+    net = Network()
+    x = net.op("Sin", net.input(1, 4, 6, 6))
+    outputs = [net.op("Sin", use(net, x)) for use in OPEN_QUESTIONS.values()]
+    return net.model(*outputs), net.feeds
 
 
 MODELS = {
     "versions": (every_version, "fp16"),
     "ops": (every_float_op, "fp32"),
+    "half ops": (every_float_op, "fp16"),
+    "int4": (int4_products, "fp16"),
+    "epsilon": (small_variances, "fp32"),
+    "half epsilon": (small_variances, "fp16"),
+    "open": (open_questions, "fp32"),
     "forms": (changes_of_form, "fp32"),
     "residual": (residual_network, "fp32"),
 }
@@ -71,7 +91,11 @@ def built(tmp_path_factory, sdk, default_driver):
 
     def make(folder):
         for name, (network, precision) in MODELS.items():
-            compiled(network()[0], precision).save(folder / f"{name}.clmlc")
+            with pytest.MonkeyPatch.context() as patch:
+                if name == "open":  # As the first release compiled it.
+                    patch.setenv("CLMLC_CACHE_MIB", "0")
+                    patch.setattr("clmlc.passes.device.clml.backend.open_question", lambda _: None)
+                compiled(network()[0], precision).save(folder / f"{name}.clmlc")
         project = exported.export(folder / "project", *sorted(folder.glob("*.clmlc")))
         exported.cmake(project, folder / "build", CLML_SDK=sdk, CMAKE_BUILD_TYPE="Debug")
 
@@ -176,13 +200,25 @@ def test_a_refusal_sends_only_its_region_to_portable_kernels(run, double, refuse
     assert all(native or refused in note for native, note in result.regions)
 
 
-@pytest.mark.parametrize("name", ["ops", "forms", "residual"])
+@pytest.mark.parametrize("name", ["ops", "half ops", "int4", "forms", "residual"])
 @pytest.mark.parametrize("extensions", ["", EXTENSIONS])
 def test_every_op_is_right_natively(run, double, name, extensions):
     double.pose(extensions=extensions, chip_bytes=1 << 16)
     assert set(natives(run(name, "--runs", "1"))) == {True}
     assert ("clEnqueueRecordingMLOp" in double.calls()) == bool(extensions)
     assert ("clEnqueueMLOp" in double.calls()) != bool(extensions)
+
+
+@pytest.mark.parametrize("name", ["epsilon", "half epsilon"])
+def test_a_batch_norm_does_not_depend_on_the_built_in_epsilon(run, double, name):
+    double.pose(versions="1 2")
+    assert natives(run(name)) == [True]
+
+
+def test_an_older_artifact_runs_portably_where_the_meaning_is_open(run):
+    regions = run("open").regions
+    assert [native for native, _ in regions] == [False] * len(OPEN_QUESTIONS)
+    assert all(any(use in note for _, note in regions) for use in OPEN_QUESTIONS)
 
 
 def test_intermediates_go_on_chip_as_far_as_they_fit(run, double):

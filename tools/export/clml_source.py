@@ -1,4 +1,4 @@
-"""Turns the JSON graphs of CLML regions into C++, one call of project/clml/ops.h for each op."""
+"""Turns the JSON graphs of CLML regions into C++, one call of clml/ops.h for each op."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -109,7 +109,7 @@ _ARGUMENTS: Mapping[str, Callable[[_Op], list[str]]] = {
 
 
 def regions_source(graphs: Sequence[Graph]) -> str:
-    """project/clml/regions.cc, whose recipes are in the order of `graphs`."""
+    """clml/regions.cc, whose recipes are in the order of `graphs`."""
     try:
         functions = [_function(number, graph) for number, graph in enumerate(graphs)]
         recipes = [

@@ -9,6 +9,7 @@ from clmlc.dialects.clml import BACKEND_NAME, layers
 from clmlc.dialects.primitives import IllFormed
 from clmlc.passes.device.backend import Backend, Pattern
 from clmlc.passes.device.clml.composites import COMPOSITES
+from clmlc.passes.device.clml.open_questions import open_question
 from clmlc.passes.device.clml.selection import Selection, select
 from clmlc.target import Target
 
@@ -34,6 +35,8 @@ def _refusal(
         selection.check(ops[-1].results[0])
     except IllFormed as error:
         return str(error)
+    if question := open_question(selection):
+        return f"it is not known how CLML reads {question}"
     return version_refusal(selection.operator.min_version, target)
 
 
@@ -49,4 +52,9 @@ class ClmlBackend(Backend):
         return None if target.clml_version else f"CLML is off for the target {target.name}"
 
     def refusal(self, op: Operation, target: Target) -> str | None:
-        return _refusal(lambda ops: select(ops[0]), [op], target)
+        alone = _refusal(lambda ops: select(ops[0]), [op], target)
+        # Why its composite was refused says more than that a part has no counterpart.
+        for pattern in self.patterns if alone else ():
+            if (members := pattern.match(op)) and (whole := pattern.refusal(members, target)):
+                return whole
+        return alone

@@ -1,6 +1,9 @@
 #include "graph.h"
 
+#include <CL/cl_half.h>
+
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 namespace clmlc {
@@ -64,6 +67,57 @@ Value Graph::constant(const char *key, Type type, const Shape &shape) {
   return value;
 }
 
+Value Graph::own_constant(Type type, const Shape &shape, std::vector<char> bytes) {
+  return declare({type, shape, nullptr, own_constants_.emplace_back(std::move(bytes)).data()});
+}
+
+const char *Graph::contents(Value constant) const {
+  if (!is_constant(constant)) throw Failure("an operand that must be constant is not");
+  return static_cast<const char *>(values_[constant.number].contents);
+}
+
+Value Graph::constant(Type type, const std::vector<float> &numbers) {
+  const size_t size = element_size(type);
+  std::vector<char> bytes(numbers.size() * size);
+  for (size_t i = 0; i < numbers.size(); i++) {
+    const cl_half half = cl_half_from_float(numbers[i], CL_HALF_RTE);
+    if (!std::isfinite(type == Type::f16 ? cl_half_to_float(half) : numbers[i])) {
+      throw Failure("a parameter is out of its type's range");
+    }
+    const void *from = type == Type::f16 ? static_cast<const void *>(&half) : &numbers[i];
+    std::memcpy(&bytes[i * size], from, size);
+  }
+  return own_constant(type, {static_cast<cl_uint>(numbers.size())}, std::move(bytes));
+}
+
+std::vector<float> Graph::numbers(Value constant) const {
+  const size_t size = element_size(type(constant));
+  std::vector<float> result(element_count(dims(constant)));
+  for (size_t i = 0; i < result.size(); i++) {
+    cl_half half;
+    void *to = type(constant) == Type::f16 ? static_cast<void *>(&half) : &result[i];
+    std::memcpy(to, contents(constant) + i * size, size);
+    if (to == &half) result[i] = cl_half_to_float(half);
+  }
+  return result;
+}
+
+// Any axes before `axis` have one element.
+Value Graph::transposed(Value constant, size_t axis) {
+  Shape swapped = shape(constant);
+  const size_t rows = swapped.at(axis), columns = swapped.at(axis + 1);
+  std::swap(swapped[axis], swapped[axis + 1]);
+  const char *from = contents(constant);
+  std::vector<char> to(element_count(dims(constant)) * element_size(type(constant)));
+  const size_t cell = to.size() / rows / columns;
+  for (size_t row = 0; row < rows; row++) {
+    for (size_t column = 0; column < columns; column++) {
+      std::memcpy(&to[(column * rows + row) * cell], from + (row * columns + column) * cell, cell);
+    }
+  }
+  return own_constant(type(constant), swapped, std::move(to));
+}
+
 Value Graph::result(Type type, const Shape &shape, std::vector<const char *> nodes) {
   return declare({type, shape, nullptr, nullptr, std::move(nodes)});
 }
@@ -114,33 +168,21 @@ void Graph::add_op(const char *name, cl_ml_op_qcom handle, uint64_t flops) {
   next_ = {};
 }
 
-cl_ml_tensor_qcom Graph::read_transposed(Value weights) {
-  const auto [rows, columns, height, width] = dims(weights);
-  const size_t kernel = size_t{height} * width * element_size(type(weights));
-  const char *from = static_cast<const char *>(values_[weights.number].contents);
-  if (!from) throw Failure("the weights of a transposed convolution are not constant");
-  std::vector<char> &to = rearranged_.emplace_back(kernel * rows * columns);
-  for (size_t row = 0; row < rows; row++) {
-    for (size_t column = 0; column < columns; column++) {
-      std::memcpy(&to[(column * rows + row) * kernel], from + (row * columns + column) * kernel,
-                  kernel);
-    }
-  }
-  const Form form = {
-      {columns, rows, height, width}, CL_TENSOR_LAYOUT_OPTIMAL_QCOM, Usage::parameter};
-  tensors.push_back({create(type(weights), form), type(weights), form, to.data()});
-  next_.inputs.push_back(tensors.size() - 1);
-  return tensors.back().handle;
-}
-
 #if CL_QCOM_ML_OPS_H_MAJOR_VERSION >= 5
-cl_ml_tensor_qcom Graph::read_quantised(Value weights, const Form &form, cl_ml_tensor_qcom scales) {
-  cl_ml_quantization_desc_qcom quantisation = {
+// The driver is given the addresses of all three, and nothing says that it copies them.
+struct Graph::Quantisation {
+  cl_ml_tensor_qcom scales;
+  cl_ml_quantization_desc_qcom description = {
       CL_ML_QUANTIZATION_DESC_QCOM, CL_QUANTIZATION_MODE_4_BIT_AS_UINT32_QCOM, 1, &scales, nullptr};
-  Properties properties[] = {CL_ML_TENSOR_PROPERTY_QUANTIZATION_QCOM,
-                             reinterpret_cast<intptr_t>(&quantisation),
-                             CL_ML_TENSOR_PROPERTY_LIST_END_QCOM};
-  next_.inputs.push_back(add_tensor(weights, form, properties));
+  Properties properties[3] = {CL_ML_TENSOR_PROPERTY_QUANTIZATION_QCOM,
+                              reinterpret_cast<intptr_t>(&description),
+                              CL_ML_TENSOR_PROPERTY_LIST_END_QCOM};
+};
+
+cl_ml_tensor_qcom Graph::read_quantised(Value weights, const Form &form, cl_ml_tensor_qcom scales) {
+  const std::shared_ptr<Quantisation> quantisation(new Quantisation{scales});
+  cleanup_.add([quantisation] {});  // So it outlives the tensor.
+  next_.inputs.push_back(add_tensor(weights, form, quantisation->properties));
   return tensors.back().handle;
 }
 #else

@@ -3,6 +3,7 @@
 #define CLMLC_CLML_GRAPH_H
 
 #include <array>
+#include <memory>
 #include <optional>
 
 #include "driver.h"
@@ -67,6 +68,12 @@ class Graph {
   Value result(Type type, const Shape &shape, std::vector<const char *> nodes);
   void output(size_t position, Value value);
 
+  // New constants: a vector, and one with the axes `axis` and `axis + 1` of another exchanged.
+  Value constant(Type type, const std::vector<float> &numbers);
+  Value transposed(Value constant, size_t axis);
+
+  bool is_constant(Value value) const { return values_.at(value.number).contents; }
+  std::vector<float> numbers(Value constant) const;
   Type type(Value value) const { return values_.at(value.number).type; }
   const Shape &shape(Value value) const { return values_.at(value.number).shape; }
   // The shape with ones after it.
@@ -81,8 +88,6 @@ class Graph {
   cl_ml_tensor_qcom unused();
   void add_op(const char *name, cl_ml_op_qcom handle, uint64_t flops);
 
-  // An operand that is a constant with its first two axes exchanged.
-  cl_ml_tensor_qcom read_transposed(Value weights);
   // An operand of packed weights, which CLML multiplies by `scales`. From version 5.
   cl_ml_tensor_qcom read_quantised(Value weights, const Form &form, cl_ml_tensor_qcom scales);
 
@@ -104,7 +109,11 @@ class Graph {
     std::vector<size_t> tensors = {};
   };
 
+  struct Quantisation;
+
   Value declare(Declared value);
+  const char *contents(Value constant) const;
+  Value own_constant(Type type, const Shape &shape, std::vector<char> bytes);
   cl_ml_tensor_qcom create(cl_ml_tensor_desc_qcom description, Usage usage, Properties *properties);
   cl_ml_tensor_qcom create(Type type, const Form &form, Properties *properties = nullptr);
   size_t add_tensor(Value value, Form form, Properties *properties = nullptr);
@@ -116,7 +125,7 @@ class Graph {
   const clmlc_native_request &request_;
   Cleanup &cleanup_;
   std::vector<Declared> values_;
-  std::vector<std::vector<char>> rearranged_;
+  std::vector<std::vector<char>> own_constants_;
   cl_ml_tensor_qcom unused_ = nullptr;
   Op next_ = {};
 };

@@ -2,6 +2,7 @@
 // Descriptors are filled in by position, which is all that is public about them.
 #include "ops.h"
 
+#include <cmath>
 #include <cstring>
 
 // Calls clCreateMLOp<kind>QCOM, whose last arguments are always the op and the tuning cache.
@@ -14,11 +15,21 @@ namespace clmlc::ops {
 namespace {
 
 constexpr cl_uint kRank = 4;
-constexpr float kDefaultEpsilon = 1e-5f;
 
 cl_arithmetic_mode_qcom arithmetic(const Graph &graph, Value result) {
+  return graph.type(result) == Type::f16 ? CL_ARITHMETIC_MODE_FP16_QCOM
+                                         : CL_ARITHMETIC_MODE_FP32_QCOM;
+}
+
+// For ops that round more than once. Their halves are summed in fp32, as in the portable kernels.
+cl_arithmetic_mode_qcom summing(const Graph &graph, Value result) {
   return graph.type(result) == Type::f16 ? CL_ARITHMETIC_MODE_FP16_ACC32_QCOM
                                          : CL_ARITHMETIC_MODE_FP32_QCOM;
+}
+
+// The compiler keeps these uses off CLML, but older artifacts have them.
+void require_known(bool known, const char *use) {
+  if (!known) throw Failure(std::string("it is not known how CLML reads ") + use);
 }
 
 uint64_t elements(const Graph &graph, Value value) { return element_count(graph.dims(value)); }
@@ -43,21 +54,36 @@ cl_uint trailing(const Graph &graph, Value value, size_t from_end) {
   return shape.at(shape.size() - 1 - from_end);
 }
 
+// Before version 3, CLML adds an epsilon whose value is not public. This gives the same batch norm
+// with a variance that is large enough to drown it.
+BatchNorm without_epsilon(Graph &graph, BatchNorm norm) {
+  const Type type = graph.type(norm.scale);
+  const float deviation = type == Type::f16 ? 4 : 1024;
+  std::vector<float> scales = graph.numbers(norm.scale), variances = graph.numbers(norm.variance);
+  for (size_t i = 0; i < scales.size(); i++) {
+    scales[i] *= deviation / std::sqrt(variances.at(i) + norm.epsilon);
+    variances[i] = deviation * deviation;
+  }
+  norm.scale = graph.constant(type, scales);
+  norm.variance = graph.constant(type, variances);
+  return norm;
+}
+
 struct NormOperands {
-  NormOperands(Graph &graph, Value result, const BatchNorm &norm)
-      : description{CL_BATCHNORM_MODE_SPATIAL_QCOM, arithmetic(graph, result)},
-        mean(read_per_channel(graph, norm.mean)),
-        variance(read_per_channel(graph, norm.variance)),
-        scale(read_per_channel(graph, norm.scale)),
-        bias(read_per_channel(graph, norm.bias)) {
+  NormOperands(Graph &graph, Value result, BatchNorm norm)
+      : description{CL_BATCHNORM_MODE_SPATIAL_QCOM, summing(graph, result)} {
     if (graph.driver.version >= 3) {
 #if CL_QCOM_ML_OPS_H_MAJOR_VERSION >= 3
       list = {CL_ML_BATCH_NORM_OP_EPSILON_QCOM, 0, CL_ML_OP_PROPERTY_LIST_END_QCOM};
       std::memcpy(&list[1], &norm.epsilon, sizeof norm.epsilon);
 #endif
-    } else if (norm.epsilon != kDefaultEpsilon) {
-      throw Failure("a chosen epsilon needs CLML 3");
+    } else {
+      norm = without_epsilon(graph, norm);
     }
+    mean = read_per_channel(graph, norm.mean);
+    variance = read_per_channel(graph, norm.variance);
+    scale = read_per_channel(graph, norm.scale);
+    bias = read_per_channel(graph, norm.bias);
   }
 
   cl_ml_op_properties_qcom *properties() { return list.empty() ? nullptr : list.data(); }
@@ -66,6 +92,16 @@ struct NormOperands {
   cl_ml_tensor_qcom mean, variance, scale, bias;
   std::vector<cl_ml_op_properties_qcom> list;
 };
+
+// CLML has [outputs, inputs, height, width], but [1, channels, height, width] if it is depthwise.
+cl_ml_tensor_qcom read_weights(Graph &graph, Value weights, Mode mode) {
+  const auto [first, second, height, width] = graph.dims(weights);
+  switch (mode) {
+    case Mode::depthwise: return graph.read(weights, {{1, first, height, width}});
+    case Mode::transposed: return read(graph, graph.transposed(weights, 0));
+    default: return graph.read(weights, {{first, second, height, width}});
+  }
+}
 
 cl_convolution_mode_qcom mode_code(Mode mode) {
   switch (mode) {
@@ -91,8 +127,12 @@ cl_binary_op_qcom binary_code(Binary kind) {
 void convolution(Graph &graph, Value result, Value input, Value weights, std::optional<Value> bias,
                  Mode mode, Window window, Pair dilations, std::optional<BatchNorm> norm,
                  Activation activation) {
-  const auto x = read(graph, input);
-  const auto w = mode == Mode::transposed ? graph.read_transposed(weights) : read(graph, weights);
+  require_known(mode != Mode::transposed || graph.dims(input)[0] == 1,
+                "a transposed convolution of a batch");
+  require_known(mode != Mode::depthwise || activation == Activation::relu6 ||
+                    graph.dims(weights)[2] != 3 || dilations[0] == 1,
+                "a dilated depthwise convolution of three rows without ReLU6");
+  const auto x = read(graph, input), w = read_weights(graph, weights, mode);
   const auto b = bias ? read_per_channel(graph, *bias) : graph.unused();
   const auto y = write(graph, result);
   cl_ml_op_convolution_desc_qcom conv = {mode_code(mode),
@@ -103,10 +143,10 @@ void convolution(Graph &graph, Value result, Value input, Value weights, std::op
                                          {window.strides[0], window.strides[1]},
                                          {dilations[0], dilations[1]},
                                          0,
-                                         arithmetic(graph, result)};
+                                         summing(graph, result)};
   cl_ml_op_activation_desc_qcom act = {
       activation == Activation::relu6 ? CL_ACTIVATION_RELU6 : CL_ACTIVATION_RELU,
-      CL_PROPAGATE_NAN_QCOM, arithmetic(graph, result)};
+      CL_PROPAGATE_NAN_QCOM, summing(graph, result)};
   const bool activated = activation != Activation::none;
   cl_ml_op_qcom op = nullptr;
   if (norm) {
@@ -161,6 +201,10 @@ void clip(Graph &, Value, Value, float, float) { throw Failure("clip needs versi
 #endif
 
 void pooling(Graph &graph, Value result, Value input, Pooling kind, Pair size, Window window) {
+  for (Pair pair : {size, window.strides, window.pads_before, window.pads_after}) {
+    require_known(pair[0] == pair[1], "pooling that treats height and width differently");
+  }
+  const auto mode = kind == Pooling::max ? arithmetic(graph, result) : summing(graph, result);
   const auto x = read(graph, input), none = graph.unused(), y = write(graph, result);
   cl_ml_op_pooling_desc_qcom description = {kind == Pooling::max
                                                 ? CL_POOLING_MODE_MAX_QCOM
@@ -171,7 +215,7 @@ void pooling(Graph &graph, Value result, Value input, Pooling kind, Pair size, W
                                             {window.strides[0], window.strides[1]},
                                             {size[0], size[1]},
                                             CL_PROPAGATE_NAN_QCOM,
-                                            arithmetic(graph, result)};
+                                            mode};
   cl_ml_op_qcom op = nullptr;
   CREATE_OP(graph, op, PoolingForward, nullptr, &description, x, none, y);
   graph.add_op("clml_pooling", op, elements(graph, result) * size[0] * size[1]);
@@ -193,7 +237,7 @@ void fully_connected(Graph &graph, Value result, Value input, Value weights, Val
   const auto x = read(graph, input), w = graph.read(weights, {{1, 1, n, k}});
   const auto b = read_per_channel(graph, bias), y = write(graph, result);
   cl_ml_op_fully_connected_desc_qcom description = {1, CL_FC_WEIGHT_TRANSFORM_TRANSPOSE_QCOM,
-                                                    arithmetic(graph, result)};
+                                                    summing(graph, result)};
   cl_ml_op_qcom op = nullptr;
   CREATE_OP(graph, op, FullyConnected, nullptr, &description, x, w, b, y);
   graph.add_op("clml_fully_connected", op, uint64_t{2} * n * k);
@@ -209,39 +253,42 @@ void fully_connected_int4(Graph &graph, Value result, Value input, Value weights
   const auto none = graph.unused();
   const auto y = graph.write(result, row_major({1, 1, rows, n}, Usage::transformer));
   cl_ml_op_fully_connected_desc_qcom description = {1, CL_FC_WEIGHT_TRANSFORM_NONE_QCOM,
-                                                    arithmetic(graph, result)};
+                                                    summing(graph, result)};
   cl_ml_op_qcom op = nullptr;
   CREATE_OP_FROM(5, graph, op, FullyConnected, nullptr, &description, x, w, none, y);
   graph.add_op("clml_fully_connected_int4", op, uint64_t{2} * rows * n * k);
 }
 
+// TVM's use settles the sizes only for a right operand that is transposed.
 void gemm(Graph &graph, Value result, Value lhs, Value rhs) {
+  require_known(graph.is_constant(rhs), "a matrix product whose right operand is not constant");
   const cl_uint m = trailing(graph, lhs, 1), k = trailing(graph, lhs, 0);
   const cl_uint n = trailing(graph, rhs, 0);
   const auto a = graph.read(lhs, row_major({m, k, 1, 1}));
-  const auto b = graph.read(rhs, row_major({1, 1, k, n}));
+  const auto b = graph.read(graph.transposed(rhs, graph.shape(rhs).size() - 2),
+                            row_major({1, 1, n, k}));
   const auto y = graph.write(result, row_major({m, n, 1, 1}));
   cl_ml_op_gemm_desc_qcom description = {m,
                                          n,
                                          k,
                                          CL_GEMM_TRANSFORM_NONE_QCOM,
-                                         CL_GEMM_TRANSFORM_NONE_QCOM,
+                                         CL_GEMM_TRANSFORM_TRANSPOSE_QCOM,
                                          /*alpha=*/{{1.0f}, CL_FLOAT},
                                          /*beta=*/{{0.0f}, CL_FLOAT},
-                                         arithmetic(graph, result)};
+                                         summing(graph, result)};
   cl_ml_op_qcom op = nullptr;
   CREATE_OP(graph, op, Gemm, nullptr, &description, a, b, y);
   graph.add_op("clml_gemm", op, uint64_t{2} * m * n * k);
 }
 
-// CLML normalises along the channels, so the axes before `axis` are folded into the batch.
+// An image is row-major, and a single row has the optimal layout.
 void softmax(Graph &graph, Value result, Value input, size_t axis) {
+  require_known(axis == 1, "softmax along any axis but the channels");
   const Dims dims = graph.dims(input);
-  Dims folded = {1, 1, 1, 1};
-  for (size_t i = 0; i < kRank; i++) folded.at(i < axis ? 0 : i - axis + 1) *= dims[i];
-  const auto x = graph.read(input, row_major(folded)), y = graph.write(result, row_major(folded));
+  const Form form = dims[2] == 1 && dims[3] == 1 ? Form{dims} : row_major(dims);
+  const auto x = graph.read(input, form), y = graph.write(result, form);
   cl_ml_op_softmax_desc_qcom description = {
-      CL_SOFTMAX_ALGORITHM_ACCURATE_QCOM, CL_SOFTMAX_MODE_SPATIAL_QCOM, arithmetic(graph, result)};
+      CL_SOFTMAX_ALGORITHM_ACCURATE_QCOM, CL_SOFTMAX_MODE_SPATIAL_QCOM, summing(graph, result)};
   cl_ml_op_qcom op = nullptr;
   CREATE_OP(graph, op, Softmax, nullptr, &description, x, y);
   graph.add_op("clml_softmax", op, 4 * elements(graph, result));
@@ -266,6 +313,8 @@ void concat(Graph &graph, Value result, const std::vector<Value> &inputs, cl_uin
 }
 
 void pad(Graph &graph, Value result, Value input, Padding mode, Pair before, Pair after) {
+  require_known(before == after && before[0] == before[1],
+                "padding that differs between the sides");
   const auto x = read(graph, input), y = write(graph, result);
   cl_ml_op_pad_desc_qcom description = {
       mode == Padding::reflect ? CL_PAD_MODE_REFLECT_QCOM : CL_PAD_MODE_CONSTANT_QCOM,
@@ -286,9 +335,9 @@ void depth_to_space(Graph &graph, Value result, Value input, cl_uint block) {
 }
 
 void resize_bilinear(Graph &graph, Value result, Value input, bool align_corners, bool half_pixel) {
+  require_known(!half_pixel, "resizing with half-pixel centres");
   const auto x = read(graph, input), y = write(graph, result);
-  cl_ml_op_resize_bilinear_desc_qcom description = {align_corners, half_pixel,
-                                                    arithmetic(graph, result)};
+  cl_ml_op_resize_bilinear_desc_qcom description = {align_corners, false, summing(graph, result)};
   cl_ml_op_qcom op = nullptr;
   CREATE_OP(graph, op, ResizeBilinear, nullptr, &description, x, y);
   graph.add_op("clml_resize_bilinear", op, 8 * elements(graph, result));

@@ -12,7 +12,7 @@ void activate(const Activation &activation, Array &array) {
 }
 
 float epsilon_in(Properties properties) {
-  float epsilon = 1e-5f;
+  float epsilon = 1e-3f;  // The real default is not public, so nothing may depend on it.
   if (!properties) return epsilon;
   require(state().version >= 3, "an epsilon needs version 3");
   require(properties[0] == CL_ML_BATCH_NORM_OP_EPSILON_QCOM &&
@@ -31,12 +31,12 @@ void normalise(const Array *statistics, float epsilon, Array &array) {
   });
 }
 
-// Weights are [outputs, inputs, height, width] in every mode.
+// Weights are [outputs, inputs, height, width], or [1, channels, height, width] if depthwise.
 void require_convolution_shapes(const Convolution &conv, Tensor x, Tensor w, Tensor y) {
   const bool depthwise = conv.mode == CL_CONVOLUTION_MODE_DEPTHWISE_QCOM;
   const bool transposed = conv.mode == CL_CONVOLUTION_MODE_TRANSPOSE_QCOM;
   require(conv.groups == 1 && conv.rank == 4, "groups must be 1, and the rank 4");
-  require(w->dims[1] == (depthwise ? 1 : x->dims[1]) && w->dims[0] == y->dims[1] &&
+  require(w->dims[0] == (depthwise ? 1 : y->dims[1]) && w->dims[1] == x->dims[1] &&
               (!depthwise || x->dims[1] == y->dims[1]) && x->dims[0] == 1 && y->dims[0] == 1,
           "the channels do not match");
   const Dims &large = transposed ? y->dims : x->dims, &small = transposed ? x->dims : y->dims;
@@ -71,9 +71,9 @@ void convolve(const Convolution &conv, const Array &x, const Array &w, const Arr
        [&](size_t, size_t c, size_t, size_t) { return bias.values.empty() ? 0 : bias.values[c]; });
   const auto [outputs, inputs, rows, columns] = w.dims;
   for (size_t tap = 0; tap < w.values.size(); tap++) {
-    const size_t output = tap / (inputs * rows * columns);
-    const size_t input =
-        conv.mode == CL_CONVOLUTION_MODE_DEPTHWISE_QCOM ? output : tap / (rows * columns) % inputs;
+    const size_t input = tap / (rows * columns) % inputs;
+    const size_t output =
+        conv.mode == CL_CONVOLUTION_MODE_DEPTHWISE_QCOM ? input : tap / (inputs * rows * columns);
     add_tap(conv, w.values[tap], tap / columns % rows, tap % columns,
             &x.values[x.index(0, input, 0, 0)], x.dims, &y.values[y.index(0, output, 0, 0)],
             y.dims);
@@ -146,6 +146,7 @@ cl_int batch_norm(cl_context, Properties properties, const BatchNorm *norm, Tens
 cl_int activation(cl_context, Properties, const Activation *description, Tensor x, Tensor unused,
                   Tensor y, cl_ml_op_qcom *out, Tuning tuning) {
   return create_op("ActivationForward", {x, unused}, y, out, tuning, [&] {
+    require_arithmetic(description->arithmetic, y, false);
     require_dims(unused, {});
     require_dims(y, x->dims);
     return

@@ -51,6 +51,7 @@ struct DoubleTensor {
   bool is_parameter;
   DoubleTensor *scales;  // Of packed weights.
   int users;
+  const cl_ml_quantization_desc_qcom *quantisation;  // The caller's own, which is not copied.
 };
 
 struct DoubleOp {
@@ -109,6 +110,7 @@ inline const cl_icd_dispatch &real(const void *object) {
 }
 
 size_t element_count(const Dims &dims);
+void require_quantisation_kept(Tensor tensor);
 Array load(cl_command_queue queue, Tensor tensor, const DoubleMemorySet &set);
 void store(cl_command_queue queue, Tensor tensor, const DoubleMemorySet &set, const Array &array);
 

@@ -32,6 +32,7 @@ enum cl_ml_tensor_layout_qcom { CL_TENSOR_LAYOUT_OPTIMAL_QCOM = 1, CL_TENSOR_LAY
 enum DoubleRank { CL_TENSOR_UNUSED_QCOM = 1, CL_TENSOR_DIMENSIONS_4D_QCOM };
 enum cl_arithmetic_mode_qcom {
   CL_ARITHMETIC_MODE_FP32_QCOM = 1,
+  CL_ARITHMETIC_MODE_FP16_QCOM,
   CL_ARITHMETIC_MODE_FP16_ACC32_QCOM
 };
 enum DoubleNans { CL_PROPAGATE_NAN_QCOM = 1 };
@@ -55,7 +56,7 @@ enum cl_fc_weight_transform_qcom {
   CL_FC_WEIGHT_TRANSFORM_NONE_QCOM = 1,
   CL_FC_WEIGHT_TRANSFORM_TRANSPOSE_QCOM
 };
-enum cl_gemm_transform_qcom { CL_GEMM_TRANSFORM_NONE_QCOM = 1 };
+enum cl_gemm_transform_qcom { CL_GEMM_TRANSFORM_NONE_QCOM = 1, CL_GEMM_TRANSFORM_TRANSPOSE_QCOM };
 enum DoubleSoftmaxAlgorithm { CL_SOFTMAX_ALGORITHM_ACCURATE_QCOM = 1 };
 enum cl_softmax_mode_qcom { CL_SOFTMAX_MODE_SPATIAL_QCOM = 1 };
 enum cl_pad_mode_qcom { CL_PAD_MODE_CONSTANT_QCOM = 1, CL_PAD_MODE_REFLECT_QCOM };
@@ -150,7 +151,7 @@ struct cl_ml_op_depthtospace_desc_qcom {
 };
 
 struct cl_ml_op_resize_bilinear_desc_qcom {
-  cl_bool align_corners, half_pixel;
+  cl_bool align_corners, always_false;
   cl_arithmetic_mode_qcom arithmetic;
 };
 

@@ -1,4 +1,5 @@
-// The other ops: the shapes that each requires, and its arithmetic.
+// The other ops: the shapes that each requires, and its arithmetic. A use whose meaning TVM's
+// source leaves open breaks a rule.
 #include "ops.h"
 
 namespace clml_double {
@@ -7,6 +8,7 @@ namespace {
 cl_int clip(cl_context, Properties, const cl_ml_op_clip_desc_qcom *description, Tensor x, Tensor y,
             cl_ml_op_qcom *out, Tuning tuning) {
   return create_op("Clip", {x}, y, out, tuning, [&] {
+    require_arithmetic(description->arithmetic, y, false);
     require_dims(y, x->dims);
     return [bounds = *description](Inputs in, Array &result) {
       result = in[0];
@@ -22,6 +24,10 @@ cl_int pooling(cl_context, Properties, const cl_ml_op_pooling_desc_qcom *descrip
       const size_t padded = x->dims[2 + axis] + pool.before[axis] + pool.after[axis];
       return (padded - pool.window[axis]) / pool.strides[axis] + 1;
     };
+    require_arithmetic(pool.arithmetic, y, pool.mode != CL_POOLING_MODE_MAX_QCOM);
+    for (const cl_uint *pair : {pool.window, pool.strides, pool.before, pool.after}) {
+      require(pair[0] == pair[1], "the order of height and width is not known");
+    }
     require_dims(unused, {});
     require_dims(y, {x->dims[0], x->dims[1], size(0), size(1)});
     return [pool](Inputs in, Array &result) {
@@ -56,6 +62,7 @@ float combine(cl_binary_op_qcom kind, float a, float b) {
 cl_int binary(cl_context, Properties, const cl_ml_op_binary_desc_qcom *description, Tensor a,
               Tensor b, Tensor y, cl_ml_op_qcom *out, Tuning tuning) {
   return create_op("Binary", {a, b}, y, out, tuning, [&] {
+    require_arithmetic(description->arithmetic, y, false);
     require_dims(a, y->dims);
     require_dims(b, y->dims);
     require(description->gamma.value.single == 0, "the output is not an input");
@@ -103,20 +110,30 @@ void require_row_major(std::initializer_list<Tensor> tensors) {
 cl_int gemm(cl_context, Properties, const cl_ml_op_gemm_desc_qcom *description, Tensor a, Tensor b,
             Tensor y, cl_ml_op_qcom *out, Tuning tuning) {
   return create_op("Gemm", {a, b}, y, out, tuning, [&] {
+    require_arithmetic(description->arithmetic, y);
+    require(description->a_transform == CL_GEMM_TRANSFORM_NONE_QCOM &&
+                description->b_transform == CL_GEMM_TRANSFORM_TRANSPOSE_QCOM,
+            "only a transposed right operand is known");
     require_row_major({a, b, y});
     require_dims(a, {description->m, description->k, 1, 1});
-    require_dims(b, {1, 1, description->k, description->n});
+    require_dims(b, {1, 1, description->n, description->k});
     require_dims(y, {description->m, description->n, 1, 1});
     require(description->alpha.value.single == 1 && description->beta.value.single == 0,
             "the product is not scaled");
-    return [](Inputs in, Array &result) { multiply(in[0], in[1], false, result); };
+    return [](Inputs in, Array &result) { multiply(in[0], in[1], true, result); };
   });
 }
 
-cl_int softmax(cl_context, Properties, const cl_ml_op_softmax_desc_qcom *, Tensor x, Tensor y,
-               cl_ml_op_qcom *out, Tuning tuning) {
+cl_int softmax(cl_context, Properties, const cl_ml_op_softmax_desc_qcom *description, Tensor x,
+               Tensor y, cl_ml_op_qcom *out, Tuning tuning) {
   return create_op("Softmax", {x}, y, out, tuning, [&] {
-    require_row_major({x, y});
+    require_arithmetic(description->arithmetic, y);
+    require(x->dims[0] == 1, "the batch must be 1");
+    if (x->dims[2] * x->dims[3] > 1) {
+      require_row_major({x, y});
+    } else {
+      require(y->layout == CL_TENSOR_LAYOUT_OPTIMAL_QCOM, "a row needs the optimal layout");
+    }
     require_dims(y, x->dims);
     return [](Inputs in, Array &result) {
       fill(result, [&](size_t n, size_t c, size_t h, size_t w) {
@@ -160,6 +177,8 @@ cl_int concat(cl_context, Properties, const cl_ml_op_concat_desc_qcom *descripti
 cl_int pad(cl_context, Properties, const cl_ml_op_pad_desc_qcom *description, Tensor x, Tensor y,
            cl_ml_op_qcom *out, Tuning tuning) {
   return create_op("Pad", {x}, y, out, tuning, [&, form = *description] {
+    require(std::count(form.pads, form.pads + 4, form.pads[0]) == 4,
+            "the order of the sides is not known");
     require_dims(y, {x->dims[0], x->dims[1], x->dims[2] + form.pads[0] + form.pads[1],
                      x->dims[3] + form.pads[2] + form.pads[3]});
     return [form](Inputs in, Array &result) {
@@ -197,15 +216,16 @@ struct Between {
 
 Between sample(const cl_ml_op_resize_bilinear_desc_qcom &form, float position, float from,
                float to) {
-  const float shift = form.half_pixel ? 0.5f : 0;
   const float step = form.align_corners ? (from - 1) / std::max(to - 1, 1.0f) : from / to;
-  const float at = clamp((position + shift) * step - shift, 0, from - 1);
+  const float at = clamp(position * step, 0, from - 1);
   return {static_cast<size_t>(at), static_cast<size_t>(std::ceil(at)), at - std::floor(at)};
 }
 
 cl_int resize(cl_context, Properties, const cl_ml_op_resize_bilinear_desc_qcom *description,
               Tensor x, Tensor y, cl_ml_op_qcom *out, Tuning tuning) {
   return create_op("ResizeBilinear", {x}, y, out, tuning, [&] {
+    require_arithmetic(description->arithmetic, y);
+    require(!description->always_false, "the second field's meaning is not known");
     require_dims(y, {x->dims[0], x->dims[1], y->dims[2], y->dims[3]});
     return [form = *description](Inputs in, Array &result) {
       fill(result, [&](size_t n, size_t c, size_t h, size_t w) {

@@ -21,6 +21,7 @@ inline cl_int create_op(const char *kind, std::vector<Tensor> inputs, Tensor out
     require(!output->is_parameter, "a parameter cannot be written");
     for (Tensor input : inputs) {
       require_live(input, "tensor");
+      if (input->quantisation) require_quantisation_kept(input);
       const bool any_type = input->scales || !element_count(input->dims);
       require(any_type || input->type == output->type, "the tensors' types differ");
     }
@@ -40,9 +41,11 @@ inline void require_per_channel(Tensor tensor, Tensor image) {
   require_dims(tensor, {1, image->dims[1], 1, 1});
 }
 
-inline void require_arithmetic(cl_arithmetic_mode_qcom mode, Tensor output) {
-  require((mode == CL_ARITHMETIC_MODE_FP32_QCOM) == (output->type == CL_FLOAT),
-          "the arithmetic does not suit the tensors");
+// The double sums in fp32, which an op on halves has to ask for.
+inline void require_arithmetic(cl_arithmetic_mode_qcom mode, Tensor output, bool sums = true) {
+  const auto on_halves = sums ? CL_ARITHMETIC_MODE_FP16_ACC32_QCOM : CL_ARITHMETIC_MODE_FP16_QCOM;
+  require(mode == (output->type == CL_FLOAT ? CL_ARITHMETIC_MODE_FP32_QCOM : on_halves),
+          "the arithmetic does not suit the op");
 }
 
 template <typename Function>

@@ -76,14 +76,15 @@ Array unpack(const uint32_t *words, const Dims &packed, const Array &scales) {
   return result;
 }
 
-Tensor scales_in(const cl_ml_tensor_properties_qcom *properties) {
+const cl_ml_quantization_desc_qcom *quantisation_in(
+    const cl_ml_tensor_properties_qcom *properties) {
   require(state().version >= 5, "packed weights need version 5");
   require(properties && properties[0] == CL_ML_TENSOR_PROPERTY_QUANTIZATION_QCOM &&
               properties[2] == CL_ML_TENSOR_PROPERTY_LIST_END_QCOM,
           "packed weights need their quantisation");
-  Tensor scales = *reinterpret_cast<cl_ml_quantization_desc_qcom *>(properties[1])->scales;
-  require_live(scales, "tensor");
-  return scales;
+  const auto *quantisation = reinterpret_cast<cl_ml_quantization_desc_qcom *>(properties[1]);
+  require_live(*quantisation->scales, "tensor");
+  return quantisation;
 }
 
 Tensor new_tensor(const cl_ml_tensor_properties_qcom *properties,
@@ -96,8 +97,9 @@ Tensor new_tensor(const cl_ml_tensor_properties_qcom *properties,
             "a tensor must have four dimensions");
     require(packed || form.type == CL_FLOAT || form.type == CL_HALF_FLOAT, "its type is unknown");
   }
-  Tensor scales = packed ? scales_in(properties) : nullptr;
-  Tensor tensor = new DoubleTensor{form.type, form.layout, dims, false, scales, 0};
+  const auto *quantisation = packed ? quantisation_in(properties) : nullptr;
+  Tensor scales = packed ? *quantisation->scales : nullptr;
+  Tensor tensor = new DoubleTensor{form.type, form.layout, dims, false, scales, 0, quantisation};
   remember(tensor, "tensor");
   return tensor;
 }
@@ -123,6 +125,7 @@ cl_int release(Tensor tensor) {
   return guarded("clReleaseMLTensor", [&] {
     require_live(tensor, "tensor");
     require(!tensor->users, "an op still uses it");
+    if (tensor->quantisation) require_quantisation_kept(tensor);
     forget(tensor, "tensor");
     delete tensor;
   });
@@ -178,6 +181,11 @@ cl_int copy(cl_command_queue queue, Tensor from, cl_mem from_memory, Tensor to, 
 }  // namespace
 
 size_t element_count(const Dims &dims) { return dims[0] * dims[1] * dims[2] * dims[3]; }
+
+void require_quantisation_kept(Tensor tensor) {
+  require(tensor->quantisation->scales && *tensor->quantisation->scales == tensor->scales,
+          "the description of a quantisation has not lived as long as its tensor");
+}
 
 Array load(cl_command_queue queue, Tensor tensor, const DoubleMemorySet &set) {
   Array result = {tensor->dims, std::vector<float>(element_count(tensor->dims))};
