@@ -153,7 +153,10 @@ def _select(
 
         start = k.index("mul", k.index("rem", number, runs), segment)
         k.loop(0, kept, 1, (), clear)
-        k.loop(start, k.index("add", start, segment), 1, (), offer)
+        # The last segment stops once its heap is full, since its whole length may overflow.
+        count = k.apply("min", k.index("sub", length, start), k.as_index(segment))
+        count = k.apply("max", count, k.as_index(kept))
+        k.loop(start, k.index("add", start, count), 1, (), offer)
         k.loop(1, kept, 1, (), retire_worst)
 
     launch_tasks(host, op, "topk_select", op.largest, [data], entries, rows * runs, task)
