@@ -1,7 +1,9 @@
-"""The backend of last resort: ONNX nodes that cannot be kernels, and ops pinned to the host."""
+"""The backend of last resort: what cannot be a kernel, and ops pinned to the host."""
 
+from xdsl.dialects.builtin import TensorType, f64
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
+from xdsl.utils.hints import isa
 
 from clmlc.dialects.functions import Array
 from clmlc.dialects.graph import ConstantOp
@@ -9,9 +11,18 @@ from clmlc.dialects.graph.base import GraphOp
 from clmlc.dialects.graph.host import HostOp
 from clmlc.dialects.provenance import nodes_of
 from clmlc.errors import Error
+from clmlc.passes.device.annotations import PINNED_BACKEND
 from clmlc.passes.device.backend import Compiled, ExternalBackend
 from clmlc.passes.device.host_payload import BACKEND, Entry, HostNode, Payload, encode
 from clmlc.target import Target
+
+
+def missing_doubles(op: Operation, target: Target) -> str | None:
+    """Why `op` cannot be a kernel, if it touches float64 and the target has none."""
+    types = (*op.operand_types, *op.result_types)
+    if target.fp64 or not any(isa(each, TensorType) and each.element_type == f64 for each in types):
+        return None
+    return f"it computes on float64, which the target {target.name} lacks"
 
 
 class HostBackend(ExternalBackend):
@@ -46,7 +57,8 @@ class HostBackend(ExternalBackend):
                 node = HostNode(op.op_type, op.reason, op.model)
                 entries.append(Entry(node, nodes_of(op), inputs, outputs))
             elif isinstance(op, GraphOp):
-                entries.append(Entry(op.primitive, nodes_of(op), inputs, outputs))
+                reason = None if PINNED_BACKEND in op.attributes else missing_doubles(op, target)
+                entries.append(Entry(op.primitive, nodes_of(op), inputs, outputs, reason or ""))
             else:
                 raise Error(f"{op.name} cannot run in the host region @{function.sym_name.data}")
         arguments = [names[value] for value in block.args]

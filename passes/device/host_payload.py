@@ -35,12 +35,14 @@ class HostNode:
 
 @dataclass(frozen=True)
 class Entry:
-    """An ONNX node that cannot be a kernel, or a primitive that the user pinned to the host."""
+    """An ONNX node that cannot be a kernel, or a primitive."""
 
     operation: HostNode | Primitive
     nodes: Sequence[str]
     inputs: Sequence[str]
     outputs: Sequence[str]
+    unpinned_reason: str = ""
+    """Why a primitive is here although nobody asked for that."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,14 @@ def encode(payload: Payload) -> bytes:
         return len(data) - len(blob), len(blob)
 
     def entry_json(entry: Entry) -> dict[str, Any]:
-        common = {"nodes": entry.nodes, "inputs": entry.inputs, "outputs": entry.outputs}
+        common: dict[str, Any] = {
+            "nodes": entry.nodes,
+            "inputs": entry.inputs,
+            "outputs": entry.outputs,
+        }
         operation = entry.operation
         if isinstance(operation, Primitive):
+            common |= {"reason": entry.unpinned_reason} if entry.unpinned_reason else {}
             return {**common, "primitive": operation.NAME, "settings": asdict(operation)}
         return {**common, **asdict(operation), "model": store(operation.model)}
 
@@ -91,9 +98,11 @@ def decode(encoded: bytes) -> Payload:
         if "primitive" in item:
             settings = {name: _setting(name, value) for name, value in item["settings"].items()}
             operation = PRIMITIVES[item["primitive"]](**settings)
+            reason = item.get("reason", "")
         else:
             operation = HostNode(item["op_type"], item["reason"], bytes(blob(*item["model"])))
-        return Entry(operation, item["nodes"], item["inputs"], item["outputs"])
+            reason = ""
+        return Entry(operation, item["nodes"], item["inputs"], item["outputs"], reason)
 
     try:
         header = json.loads(encoded[_LENGTH_BYTES:start])

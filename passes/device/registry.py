@@ -13,7 +13,7 @@ from clmlc.dialects.graph.host import HostOp
 from clmlc.errors import Error
 from clmlc.passes.device.backend import Backend, ExternalBackend
 from clmlc.passes.device.clml.backend import ClmlBackend
-from clmlc.passes.device.host import HostBackend
+from clmlc.passes.device.host import HostBackend, missing_doubles
 from clmlc.target import Target
 
 ENTRY_POINT_GROUP = "clmlc.backends"
@@ -26,7 +26,7 @@ class OpenCLBackend(Backend):
     priority = 0
 
     def refusal(self, op: Operation, target: Target) -> str | None:
-        return op.reason if isinstance(op, HostOp) else None
+        return op.reason if isinstance(op, HostOp) else missing_doubles(op, target)
 
 
 def installed_backends() -> tuple[Backend, ...]:

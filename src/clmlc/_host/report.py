@@ -18,8 +18,8 @@ _NODES_IN_AN_ERROR = 20
 def report_host_nodes(plan: Plan, host_fallback: bool) -> None:
     """Warns of the nodes that fall back to the host, or refuses them."""
     by_reason: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    for name, node in _fallbacks(plan):
-        by_reason[node.reason][f"{name!r} ({node.op_type})"] = None
+    for label, reason in _fallbacks(plan):
+        by_reason[reason][label] = None
     # Without fallback, what merely follows a loop of unknown length is compiled at run time.
     if not by_reason or (not host_fallback and by_reason.keys() == {FOLLOWS_DATA}):
         return
@@ -34,12 +34,17 @@ def report_host_nodes(plan: Plan, host_fallback: bool) -> None:
     warnings.warn(message, HostFallbackWarning, stacklevel=2)
 
 
-def _fallbacks(plan: Plan) -> Iterator[tuple[str, HostNode]]:
+def _fallbacks(plan: Plan) -> Iterator[tuple[str, str]]:
+    """Each node, as messages name it, and its reason."""
     for step in plan.steps:
         if isinstance(step, Call) and step.backend == BACKEND:
             for entry in decode(step.payload).entries:
                 node = entry.operation
                 if isinstance(node, HostNode) and node.op_type not in _DRIVEN_FROM_THE_HOST:
-                    yield from ((name, node) for name in entry.nodes or [node.op_type])
+                    for name in entry.nodes or [node.op_type]:
+                        yield f"{name!r} ({node.op_type})", node.reason
+                elif entry.unpinned_reason:
+                    for name in entry.nodes or ["an unnamed op"]:
+                        yield repr(name), entry.unpinned_reason
             for body in step.bodies:
                 yield from _fallbacks(body)
