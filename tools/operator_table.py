@@ -7,8 +7,9 @@ from onnx import defs
 from clmlc.lowering.onnx.functions import has_body
 from clmlc.lowering.onnx.host.operators.table import HOST_OPERATORS
 from clmlc.lowering.onnx.host.subgraphs import CONTROL_FLOW
+from clmlc.lowering.onnx.limits import NEWEST_OPSET, OLDEST_OPSET
 from clmlc.lowering.onnx.operators.table import OPERATORS
-from clmlc.lowering.onnx.support import NEWEST_OPSET, OLDEST_OPSET
+from clmlc.lowering.onnx.registry import Definition
 
 _INTRODUCTION = f"""# Operators
 
@@ -26,6 +27,11 @@ Every version of an operator from opset {OLDEST_OPSET} to {NEWEST_OPSET} is cove
 """
 
 
+def _note(definition: Definition) -> str:
+    only = ", ".join(f"`{name}={value}`" for name, value in definition.only.items())
+    return "; ".join(filter(None, [definition.note, only and f"only with {only}"]))
+
+
 def operator_table() -> str:
     rows: dict[str, dict[str, tuple[str, str]]] = defaultdict(dict)
     known: dict[str, set[str]] = defaultdict(set)
@@ -39,7 +45,7 @@ def operator_table() -> str:
         rows[""][op_type] = "control flow", ""
     for domain, op_type in OPERATORS:
         definition = OPERATORS.get(domain, op_type)
-        rows[domain][op_type] = "kernels", definition.note if definition else ""
+        rows[domain][op_type] = "kernels", _note(definition) if definition else ""
     sections = [_INTRODUCTION]
     for domain in sorted({*rows, *known}):
         lines = [f"## {domain or 'ai.onnx'}", ""]

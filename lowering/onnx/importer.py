@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, TypeProto
+from onnx import ModelProto, TypeProto, ValueInfoProto, helper
 from xdsl.dialects.builtin import ModuleOp
 
 from clmlc.dialects.functions import Array
@@ -17,9 +17,10 @@ from clmlc.lowering.onnx.builder import Builder, Opaque
 from clmlc.lowering.onnx.dtypes import is_tensor_dtype
 from clmlc.lowering.onnx.emission import Value, emit_main
 from clmlc.lowering.onnx.functions import local_functions, opsets_of
+from clmlc.lowering.onnx.protos import describe
 from clmlc.lowering.onnx.registry import Operators
 from clmlc.lowering.onnx.scope import Context, Dynamic, Scope
-from clmlc.lowering.onnx.signature import ValueInfo, inputs_of
+from clmlc.lowering.onnx.signature import ValueInfo, contradicts, inputs_of, type_text
 from clmlc.lowering.onnx.support import check_support
 from clmlc.lowering.onnx.tensor import Tensor
 
@@ -63,7 +64,7 @@ def import_model(
         raise Error(f"the model is not valid: {error}") from None
     builder.nodes = ()
     outputs = [
-        (output.name, _finished(scope, output.name, value))
+        (output.name, _as_declared(model, output, _finished(scope, output.name, value)))
         for output, value in zip(model.graph.output, results, strict=True)
     ]
     module = ModuleOp([emit_main(builder, arguments, outputs)])
@@ -94,7 +95,7 @@ def _argument(
             f"input {info.name!r} has the variable shape {_shape_text(shape)}; "
             "give its sizes with shapes= or --shape"
         )
-    if info.shape is not None and not _fits(sizes, info.shape):
+    if info.shape and not _fits(sizes, info.shape):
         raise Error(f"input {info.name!r} has shape {_shape_text(info.shape)}, not {sizes}")
     is_small = len(sizes) <= 1 and math.prod(sizes) <= MAX_SPECIALISED_ELEMENTS
     sources = frozenset([info.name]) if specialise and is_small else None
@@ -123,3 +124,18 @@ def _finished(scope: Scope, name: str, value: Any) -> Value:
     if scope.context.dynamic is None:
         raise Error(f"output {name!r} is not a numeric tensor")
     return scope.context.dynamic.finish(scope.builder, value)
+
+
+def _as_declared(model: ModelProto, output: ValueInfoProto, value: Value) -> Value:
+    if isinstance(value, Tensor):
+        actual = helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), None)
+    else:
+        actual = value.type
+    if contradicts(output.type, actual):
+        producers = (describe(node) for node in model.graph.node if output.name in node.output)
+        raise Error(
+            f"output {output.name!r} is declared as {type_text(output.type)}, but "
+            f"{next(producers, 'its definition')} gives {type_text(actual)}; "
+            "correct the declaration, or add a Cast"
+        )
+    return value

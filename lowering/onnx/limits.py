@@ -14,3 +14,6 @@ MAX_UNROLLED_STEPS = 512
 
 MAX_ITEMS = 10_000_000
 """The pieces of a split sequence, and the iterations whose results a loop collects."""
+
+OLDEST_OPSET = 7
+NEWEST_OPSET = 29

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
-from onnx import ModelProto
+from onnx import GraphProto, ModelProto
 
 from clmlc.errors import Error
 from clmlc.lowering.onnx.external_data import load_external_data
@@ -45,6 +45,7 @@ def load_model_and_files(source: ModelSource) -> tuple[ModelProto, list[Path]]:
     for graph in all_graphs(model):
         graph.initializer.extend(densify(sparse) for sparse in graph.sparse_initializer)
         graph.ClearField("sparse_initializer")
+        _drop_repeated_initializers(graph)
     name_nodes(model)
     check_wiring(model)
     return model, files
@@ -59,6 +60,13 @@ def external_files(path: Path) -> list[Path]:
     entries = (entry for tensor in tensors for entry in tensor.external_data)
     locations = {os.fsdecode(entry.value) for entry in entries if entry.key == "location"}
     return [path.parent / location for location in sorted(locations)]
+
+
+def _drop_repeated_initializers(graph: GraphProto) -> None:
+    """The last of a name counts, as in ONNX Runtime."""
+    last = {tensor.name: position for position, tensor in enumerate(graph.initializer)}
+    for position in sorted({*range(len(graph.initializer))} - {*last.values()}, reverse=True):
+        del graph.initializer[position]
 
 
 def _open(source: object) -> tuple[ModelProto, Path | None]:

@@ -45,12 +45,6 @@ class Node:
     def has(self, name: str) -> bool:
         return name in self._attributes
 
-    def allow_only(self, *names: str) -> None:
-        """For ops without a schema: refuses any other attribute, unless it is an integer 0."""
-        for name, attribute in self._attributes.items():
-            if name not in names and (attribute.type != AttributeProto.INT or attribute.i):
-                raise Unsupported(f"the attribute {name!r} is not supported")
-
     def integer(self, name: str, default: int | None = None) -> int:
         if default is not None and not self.has(name):
             return default
@@ -94,7 +88,7 @@ class Node:
 
     def dtype(self, name: str, default: DType | None = None) -> DType:
         """An attribute that holds an ONNX element type, in which 0 also asks for the default."""
-        if default is not None and not self.integer(name, 0):
+        if default is not None and not (self.has(name) and self.integer(name)):
             return default
         return dtype_from_onnx(self.integer(name))
 

@@ -1,8 +1,8 @@
 """Tables of op definitions."""
 
 import inspect
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeVar, get_args
 
 from clmlc.dialects.dtypes import arithmetic_dtype
@@ -19,6 +19,10 @@ class Definition:
     """Gives the node's output, or a tuple of its outputs."""
     note: str = ""
     """What the operator table says about it."""
+    attributes: Sequence[str] = ()
+    """Those that it understands, if ONNX has no schema for the op. Otherwise, all in the schema."""
+    only: Mapping[str, int | float | str] = field(default_factory=dict[str, int | float | str])
+    """The attributes that it lacks, each with the default that leaves its feature off."""
 
 
 class Operators:
@@ -48,7 +52,13 @@ class Operators:
         return register
 
     def define(
-        self, *op_types: str, domain: str = "", note: str = "", widen: bool = False
+        self,
+        *op_types: str,
+        domain: str = "",
+        note: str = "",
+        widen: bool = False,
+        attributes: Sequence[str] = (),
+        only: Mapping[str, int | float | str] | None = None,
     ) -> Callable[[FunctionT], FunctionT]:
         """Registers a function of the node and its inputs. An optional input may be None.
 
@@ -58,7 +68,8 @@ class Operators:
 
         def register(function: FunctionT) -> FunctionT:
             lower = _spreading_inputs(function, widen)
-            self.define_node(*op_types, domain=domain, note=note)(lower)
+            for op_type in op_types:
+                self._definitions[domain, op_type] = Definition(lower, note, attributes, only or {})
             return function
 
         return register

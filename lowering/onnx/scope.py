@@ -13,6 +13,7 @@ from clmlc.dialects.primitives import IllFormed
 from clmlc.dialects.primitives.base import require
 from clmlc.errors import Error
 from clmlc.lowering.onnx import functions
+from clmlc.lowering.onnx.admission import objection
 from clmlc.lowering.onnx.builder import Builder, Opaque
 from clmlc.lowering.onnx.dtypes import is_tensor_dtype
 from clmlc.lowering.onnx.errors import NotConstant, Unsupported, ValuesNeeded
@@ -166,6 +167,8 @@ class Scope:
     def _lower_static(self, node: Node) -> Any:
         definition = OPERATORS.get(node.domain, node.op_type)
         if definition is not None:
+            if definition.only and (problem := objection(node.proto, node.opset, definition)):
+                raise Unsupported(f"it is not supported with {problem}")
             return definition.lower(node)
         schema = functions.schema_of(node.domain, node.op_type, node.opset)
         if schema is None or not functions.has_body(schema):

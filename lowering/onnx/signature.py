@@ -88,3 +88,12 @@ def type_text(type_: TypeProto) -> str:
 def _element_text(element: int) -> str:
     known = element in helper.get_all_tensor_dtypes()
     return TensorProto.DataType.Name(element).lower() if known else ""
+
+
+def contradicts(declared: TypeProto, actual: TypeProto) -> bool:
+    """Whether both types are known and differ. Shapes do not count, nor does being optional."""
+    first, second = (
+        type_text(each.optional_type.elem_type if each.HasField("optional_type") else each)
+        for each in (declared, actual)
+    )
+    return bool(first and second) and first != second

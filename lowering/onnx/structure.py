@@ -60,12 +60,11 @@ def _check_graph(graph: GraphProto, outer: Scope) -> None:
     _check_text(value.name for value in (*graph.input, *graph.initializer, *graph.output))
     for port in (*graph.input, *graph.output):
         _check_text(dimension.dim_param for dimension in port.type.tensor_type.shape.dim)
-    for kind, values in (("input", graph.input), ("initializer", graph.initializer)):
-        seen: set[str] = set()
-        for value in values:
-            if value.name in seen:
-                raise Error(f"the {kind} {value.name!r} is defined twice")
-            seen.add(value.name)
+    seen: set[str] = set()
+    for value in graph.input:
+        if value.name in seen:
+            raise Error(f"the input {value.name!r} is defined twice")
+        seen.add(value.name)
     scope = outer.new_child(dict.fromkeys(given_names(graph)))
     _check_nodes(graph.node, scope)
     for output in graph.output:

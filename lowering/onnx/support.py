@@ -7,14 +7,12 @@ from onnx import ModelProto, NodeProto
 
 from clmlc.errors import Error
 from clmlc.lowering.onnx import functions
-from clmlc.lowering.onnx.limits import MAX_NESTING, MAX_NODES
+from clmlc.lowering.onnx.admission import objection
+from clmlc.lowering.onnx.limits import MAX_NESTING, MAX_NODES, NEWEST_OPSET, OLDEST_OPSET
 from clmlc.lowering.onnx.node import domain_of
 from clmlc.lowering.onnx.operators.table import OPERATORS
 from clmlc.lowering.onnx.protos import nested_nodes
 from clmlc.lowering.onnx.registry import Operators
-
-OLDEST_OPSET = 7
-NEWEST_OPSET = 29
 
 _NODES_LISTED = 20
 """For each reason."""
@@ -76,16 +74,14 @@ class _Survey:
         opset = opsets.get(domain, 0)
         schema = functions.schema_of(domain, node.op_type, opset)
         has_body = schema is not None and functions.has_body(schema)
-        if not has_body and self._operators.get(domain, node.op_type) is None:
+        definition = self._operators.get(domain, node.op_type)
+        if not has_body and definition is None:
             return label
         if opset < 1:
             return f"{label}, whose domain the model does not import"
         if not domain and opset < OLDEST_OPSET:
             later = functions.schema_of(domain, node.op_type, OLDEST_OPSET)
-            if schema is None or later is None or later.since_version != schema.since_version:
+            if getattr(later, "since_version", None) != getattr(schema, "since_version", None):
                 return f"{label} of opset {opset} (convert the model to {OLDEST_OPSET} or later)"
-        if schema is not None:
-            for attribute in node.attribute:
-                if attribute.name not in schema.attributes and not attribute.name.startswith("_"):
-                    return f"{label} with an attribute {attribute.name!r} that opset {opset} lacks"
-        return ""
+        problem = objection(node, opset, definition)
+        return problem and f"{label} with {problem}"

@@ -361,6 +361,24 @@ def fused():
     )
 
 
+def odd_windows():
+    small = reals(1, 2, 3, 4)
+    for opset, ceil_mode, counted in product((11, 19), (0, 1), (0, 1)):
+        window = {"kernel_shape": [5, 6], "strides": [5, 4], "ceil_mode": ceil_mode}
+        yield case("AveragePool", small, opset=opset, count_include_pad=counted, **window)
+    huge = {"kernel_shape": [50_000] * 2, "strides": [50_000] * 2, "ceil_mode": 1}
+    yield case("AveragePool", small, count_include_pad=1, **huge)
+    yield case("MaxPool", small, outputs=2, **huge)
+    yield case("MaxPool", small, kernel_shape=[4, 4], strides=[2, 2])
+    yield case("LpPool", small, kernel_shape=[5, 6], strides=[5, 4], ceil_mode=1)
+    padded = {"kernel_shape": [13, 13], "pads": [6] * 4}
+    yield case("MaxPool", small, outputs=2, **padded)
+    yield case("AveragePool", small, count_include_pad=1, **padded)
+    yield case("AveragePool", small, **padded)
+    for mode in ("SAME_UPPER", "SAME_LOWER"):
+        yield case("ConvTranspose", small, reals(2, 1, 1, 2), strides=[4, 3], auto_pad=mode)
+
+
 FAMILIES = {
     family.__name__: list(family())
     for family in (
@@ -369,6 +387,7 @@ FAMILIES = {
         reductions,
         normalisations,
         windows,
+        odd_windows,
         resizing,
         sampling,
         recurrent,

@@ -65,12 +65,17 @@ def oclgrind_report(script, *arguments):
     return child.stderr
 
 
-def reference_outputs(model, feeds):
-    """ONNX Runtime's outputs, with its optimiser off."""
+def require_onnxruntime():
     try:
         import onnxruntime
     except ImportError:
         require(False, "onnxruntime is not installed")
+    return onnxruntime
+
+
+def reference_outputs(model, feeds):
+    """ONNX Runtime's outputs, with its optimiser off."""
+    onnxruntime = require_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1

@@ -15,7 +15,7 @@ from clmlc.dialects import graph
 from clmlc.dialects.graph.evaluate import evaluate
 from clmlc.dialects.provenance import model_nodes, nodes_of, value_name_of
 from clmlc.lowering.onnx.errors import ValuesNeeded
-from clmlc.lowering.onnx.support import NEWEST_OPSET
+from clmlc.lowering.onnx.limits import NEWEST_OPSET
 from clmlc.tools.operator_table import operator_table
 
 
@@ -138,7 +138,7 @@ def test_unsupported_ops_are_all_listed_by_node():
     [
         (case("Add", normal(2), normal(3)), r"node 'n' \(Add\): shapes \[2\] and \[3\] do not"),
         (case("Add", normal(2)), "input 1 is required"),
-        (case("Relu", normal(2), normal(2)), "it has 2 inputs, but takes at most 1"),
+        (case("Relu", normal(2), normal(2)), "Relu with more inputs than the 1 of opset 21"),
         (case("Concat", normal(2)), "the attribute 'axis' is missing"),
         (case("Softmax", normal(2), axis="last"), "'axis' must have type INT"),
         (case("Pad", normal(2), [1, 1], mode="mirror"), "mode is 'mirror', not one of"),

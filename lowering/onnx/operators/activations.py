@@ -24,7 +24,14 @@ def clip(node: Node, x: Tensor, low: Tensor | None = None, high: Tensor | None =
 
 
 @OPERATORS.define(
-    "LeakyRelu", "ThresholdedRelu", "Elu", "HardSigmoid", "Softsign", "Softplus", widen=True
+    "LeakyRelu",
+    "ThresholdedRelu",
+    "Elu",
+    "HardSigmoid",
+    "HardSwish",
+    "Softsign",
+    "Softplus",
+    widen=True,
 )
 def by_name(node: Node, x: Tensor) -> Tensor:
     defaults = zip(("alpha", "beta"), default_parameters(node.op_type), strict=False)
@@ -44,13 +51,8 @@ def celu(node: Node, x: Tensor) -> Tensor:
 
 @OPERATORS.define("Selu", widen=True)
 def selu(node: Node, x: Tensor) -> Tensor:
-    negative = x.apply("expm1") * node.real("alpha", 1.6732632)
-    return (x < 0).select(negative, x) * node.real("gamma", 1.050701)
-
-
-@OPERATORS.define("HardSwish", widen=True)
-def hard_swish(node: Node, x: Tensor) -> Tensor:
-    return x * (x * (1 / 6) + 0.5).clip(0, 1)
+    alpha, gamma = default_parameters("Selu")
+    return activate(x, "Selu", node.real("alpha", alpha), node.real("gamma", gamma))
 
 
 @OPERATORS.define("Swish", widen=True)

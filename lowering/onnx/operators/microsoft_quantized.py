@@ -1,17 +1,14 @@
 """The quantised ops that ONNX Runtime's quantiser writes in its own domain."""
 
 import numpy as np
+from onnx import helper
 
-from clmlc._common.rounding import ceil_div
-from clmlc.dialects import primitives
 from clmlc.dialects.primitives.base import require
-from clmlc.lowering.onnx.errors import Unsupported
-from clmlc.lowering.onnx.narrow import decoded
 from clmlc.lowering.onnx.node import Node
-from clmlc.lowering.onnx.operators.indices import checked_indices, take
+from clmlc.lowering.onnx.operators.microsoft_fused import embed_layer_normalization
 from clmlc.lowering.onnx.operators.movement import as_matrix
 from clmlc.lowering.onnx.operators.named_activations import activate
-from clmlc.lowering.onnx.operators.pooling import average_pool, global_average_pool
+from clmlc.lowering.onnx.operators.pooling import averaged, global_average_pool, max_pool
 from clmlc.lowering.onnx.operators.quantization import (
     MICROSOFT,
     by_column,
@@ -19,82 +16,17 @@ from clmlc.lowering.onnx.operators.quantization import (
     dequantized,
     dynamic_quantize_linear,
     matmul_integer,
+    qlinear_conv,
     quantized,
-    spread,
+    through_bytes,
 )
+from clmlc.lowering.onnx.operators.recurrent import recurrent
+from clmlc.lowering.onnx.operators.recurrent_scan import QUANTISES_STATE
+from clmlc.lowering.onnx.operators.windows import WINDOW_ATTRIBUTES
 from clmlc.lowering.onnx.registry import Operators
 from clmlc.lowering.onnx.tensor import Tensor
 
 OPERATORS = Operators()
-
-
-def _unpacked(packed: Tensor, bits: int) -> Tensor:
-    """The codes in each byte along the last axis, the lowest bits first."""
-    shifts = packed.builder.constant(range(0, 8, bits), np.uint8)
-    codes = (packed.unsqueeze(-1) >> shifts) & (2**bits - 1)
-    return codes.reshape(*packed.shape[:-1], packed.shape[-1] * shifts.size)
-
-
-@OPERATORS.define("MatMulNBits", domain=MICROSOFT, note="2, 4 or 8 bits; no `g_idx`")
-def matmul_n_bits(
-    node: Node,
-    a: Tensor,
-    packed: Tensor,
-    scales: Tensor,
-    zero_points: Tensor | None = None,
-    groups: Tensor | None = None,
-    bias: Tensor | None = None,
-) -> Tensor:
-    node.allow_only("K", "N", "bits", "block_size", "accuracy_level")
-    depth, columns = node.integer("K"), node.integer("N")
-    bits, block = node.integer("bits", 4), node.integer("block_size")
-    if groups is not None or bits not in (2, 4, 8):
-        raise Unsupported("only 2, 4 and 8 bits without g_idx are supported")
-    require(a.shape[-1:] == (depth,), f"the input {list(a.shape)} does not end in K = {depth}")
-    require(block > 0, "block_size must be positive")
-    blocks = ceil_div(depth, block)
-    rows = (a.unsqueeze(0) if a.rank == 1 else a).pad_axis(-1, 0, blocks * block - depth)
-    scales = scales.reshape(columns, blocks)
-    if zero_points is None or zero_points.is_float:
-        whole = node.builder.full(scales.shape, 2 ** (bits - 1), np.uint8)
-    else:
-        whole = _unpacked(zero_points.reshape(columns, -1), bits).slice(1, 0, blocks)
-    codes = packed.reshape(columns, blocks, block * bits // 8)
-    result = node.builder.apply(primitives.QuantizedMatmul(bits, block), rows, codes, scales, whole)
-    if zero_points is not None and zero_points.is_float:
-        # What a real zero point adds to the weights is the same throughout a block.
-        offsets = (2 ** (bits - 1) - zero_points.reshape(columns, blocks)) * scales
-        sums = rows.reshape(*rows.shape[:-1], blocks, block).sum([-1]).squeeze(-1)
-        result += sums @ offsets.transpose(1, 0)
-    return (result if bias is None else result + bias).reshape(*a.shape[:-1], columns)
-
-
-@OPERATORS.define("GatherBlockQuantized", domain=MICROSOFT, note="rows of a matrix")
-def gather_block_quantized(
-    node: Node, table: Tensor, indices: Tensor, scales: Tensor, zero_points: Tensor | None = None
-) -> Tensor:
-    node.allow_only("bits", "block_size", "gather_axis", "quantize_axis")
-    axes = table.axis(node.integer("gather_axis", 0)), table.axis(node.integer("quantize_axis", 1))
-    if table.rank != 2 or axes != (0, 1):
-        raise Unsupported("only rows of a matrix that is quantised along its columns are supported")
-    bits, block = node.integer("bits", 4), node.integer("block_size", 128)
-    require(bits in (2, 4, 8), f"bits must be 2, 4 or 8, not {bits}")
-    rows = checked_indices(indices, table.shape[0])
-    is_packed = table.dtype == np.uint8
-
-    def codes_of(stored: Tensor) -> Tensor:
-        return (
-            _unpacked(take(stored, rows, 0), bits) if is_packed else decoded(take(stored, rows, 0))
-        )
-
-    codes = codes_of(table)
-    if zero_points is None:
-        zeros = codes.like(2 ** (bits - 1) if is_packed else 0)
-    else:
-        zeros = spread(codes_of(zero_points).slice(-1, 0, scales.shape[1]), codes, -1, block)
-    return dequantized(codes, spread(take(scales, rows, 0), codes, -1, block), zeros).cast(
-        scales.dtype
-    )
 
 
 @OPERATORS.define("MatMulIntegerToFloat", domain=MICROSOFT)
@@ -126,7 +58,7 @@ def dynamic_quantize_matmul(
     return matmul_integer_to_float(node, codes, b, scale, b_scale, zero_point, b_zero, bias)
 
 
-@OPERATORS.define("QGemm", domain=MICROSOFT)
+@OPERATORS.define("QGemm", domain=MICROSOFT, attributes=("alpha", "transA", "transB"))
 def qgemm(
     node: Node,
     a: Tensor,
@@ -139,7 +71,6 @@ def qgemm(
     y_scale: Tensor | None = None,
     y_zero: Tensor | None = None,
 ) -> Tensor:
-    node.allow_only("alpha", "transA", "transB")
     a = a.transpose(1, 0) if node.flag("transA") else a
     b = b.transpose(1, 0) if node.flag("transB") else b
     sums = matmul_integer(node, a, b, a_zero, b_zero)
@@ -178,13 +109,14 @@ def qlinear_binary(
     )
 
 
+@OPERATORS.define("QLinearSigmoid", domain=MICROSOFT)
+@OPERATORS.define("QLinearLeakyRelu", domain=MICROSOFT, attributes=("alpha",))
+@OPERATORS.define("QLinearSoftmax", domain=MICROSOFT, attributes=("axis", "opset"))
+@OPERATORS.define("QLinearGlobalAveragePool", domain=MICROSOFT, attributes=("channels_last",))
 @OPERATORS.define(
-    "QLinearSigmoid",
-    "QLinearLeakyRelu",
-    "QLinearSoftmax",
     "QLinearAveragePool",
-    "QLinearGlobalAveragePool",
     domain=MICROSOFT,
+    attributes=(*WINDOW_ATTRIBUTES, "ceil_mode", "channels_last", "count_include_pad"),
 )
 def qlinear_unary(
     node: Node,
@@ -203,7 +135,7 @@ def qlinear_unary(
         case "QLinearLeakyRelu":
             y = activate(x, "LeakyRelu", node.real("alpha", 0.01))
         case "QLinearAveragePool":
-            y = average_pool(node, x)
+            y = averaged(node, x, counts_overhang=True)
         case "QLinearGlobalAveragePool":
             y = global_average_pool(node, x)
         case _ if node.integer("opset") >= 13:
@@ -213,8 +145,143 @@ def qlinear_unary(
     return _coded(y.move_axis(1, -1) if is_channels_last else y, y_scale, y_zero, codes)
 
 
-@OPERATORS.define("QLinearConcat", domain=MICROSOFT)
+@OPERATORS.define("QLinearConcat", domain=MICROSOFT, attributes=("axis",))
 def qlinear_concat(node: Node, y_scale: Tensor, y_zero: Tensor, *inputs: Tensor) -> Tensor:
     triples = zip(inputs[::3], inputs[1::3], inputs[2::3], strict=True)
     parts = [_coded(_real(*triple), y_scale, y_zero, y_zero) for triple in triples]
     return node.builder.concat(parts, node.integer("axis"))
+
+
+@OPERATORS.define("QLinearWhere", domain=MICROSOFT)
+def qlinear_where(
+    node: Node,
+    condition: Tensor,
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor,
+    y_scale: Tensor,
+    y_zero: Tensor,
+) -> Tensor:
+    chosen = condition.select(_real(a, a_scale, a_zero), _real(b, b_scale, b_zero))
+    return _coded(chosen, y_scale, y_zero, a)
+
+
+@OPERATORS.define(
+    "QLinearConv",
+    domain=MICROSOFT,
+    attributes=(*WINDOW_ATTRIBUTES, "dilations", "group", "channels_last"),
+)
+def qlinear_conv_in_any_layout(
+    node: Node,
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor,
+    weights: Tensor,
+    weight_scale: Tensor,
+    weight_zero: Tensor,
+    y_scale: Tensor,
+    y_zero: Tensor,
+    bias: Tensor | None = None,
+) -> Tensor:
+    channels = -1 if node.flag("channels_last") else 1
+    rest = weights, weight_scale, weight_zero, y_scale, y_zero, bias
+    y = qlinear_conv(node, x.move_axis(channels, 1), x_scale, x_zero, *rest)
+    return y.move_axis(1, channels)
+
+
+@OPERATORS.define(
+    "NhwcMaxPool", domain=MICROSOFT, attributes=(*WINDOW_ATTRIBUTES, "dilations", "ceil_mode")
+)
+def channels_last_max_pool(node: Node, x: Tensor) -> Tensor:
+    return max_pool(node, x.move_axis(-1, 1))[0].move_axis(1, -1)
+
+
+@OPERATORS.define(
+    "DynamicQuantizeLSTM",
+    domain=MICROSOFT,
+    note="as LSTM",
+    attributes=(
+        "activation_alpha",
+        "activation_beta",
+        "activations",
+        "clip",
+        "direction",
+        "hidden_size",
+        "input_forget",
+    ),
+)
+def dynamic_quantize_lstm(
+    node: Node,
+    x: Tensor,
+    weights: Tensor,
+    recurrence: Tensor,
+    bias: Tensor | None,
+    lengths: Tensor | None,
+    hidden: Tensor | None,
+    memory: Tensor | None,
+    peepholes: Tensor | None,
+    weight_scale: Tensor,
+    weight_zero: Tensor,
+    recurrence_scale: Tensor,
+    recurrence_zero: Tensor,
+) -> tuple[Tensor, ...]:
+    def real(codes: Tensor, *parameters: Tensor) -> Tensor:
+        require(codes.rank == 3, "W and R must have rank 3")
+        scale, zero_point = (each.reshape(codes.shape[0], 1, -1) for each in parameters)
+        return dequantized(codes, scale, zero_point).transpose(0, 2, 1)
+
+    if lengths is not None:
+        # Steps that no sequence reaches have no say in the input's range.
+        x = (node.builder.positions(x.shape, 0) < lengths.reduce("max").scalar()).select(x, 0)
+    lstm = helper.make_node("LSTM", [], node.proto.output, node.name)
+    lstm.attribute.extend([*node.proto.attribute, helper.make_attribute(QUANTISES_STATE, 1)])
+    return recurrent(
+        Node(lstm, [], node.scope),
+        through_bytes(node, x),
+        real(weights, weight_scale, weight_zero),
+        real(recurrence, recurrence_scale, recurrence_zero),
+        bias,
+        lengths,
+        hidden,
+        memory,
+        peepholes,
+    )
+
+
+@OPERATORS.define("QEmbedLayerNormalization", domain=MICROSOFT, attributes=("epsilon",))
+def quantized_embed_layer_normalization(
+    node: Node,
+    words: Tensor,
+    segments: Tensor | None,
+    word_table: Tensor,
+    position_table: Tensor,
+    segment_table: Tensor | None,
+    scale: Tensor,
+    shift: Tensor,
+    mask: Tensor | None,
+    word_scale: Tensor,
+    position_scale: Tensor,
+    segment_scale: Tensor | None,
+    scale_scale: Tensor,
+    shift_scale: Tensor,
+    word_zero: Tensor,
+    position_zero: Tensor,
+    segment_zero: Tensor | None,
+    scale_zero: Tensor,
+    shift_zero: Tensor,
+) -> tuple[Tensor, ...]:
+    require((segment_table is None) == (segment_scale is None), "segments need a table and a scale")
+    return embed_layer_normalization(
+        node,
+        words,
+        segments,
+        _real(word_table, word_scale, word_zero),
+        _real(position_table, position_scale, position_zero),
+        segment_table and segment_scale and _real(segment_table, segment_scale, segment_zero),
+        _real(scale, scale_scale, scale_zero),
+        _real(shift, shift_scale, shift_zero),
+        mask,
+    )[:2]

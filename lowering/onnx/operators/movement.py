@@ -86,7 +86,10 @@ def tile(node: Node, x: Tensor, repeats: Tensor) -> Tensor:
 
 @OPERATORS.define("Concat")
 def concat(node: Node, *inputs: Tensor) -> Tensor:
-    return node.builder.concat(inputs, node.integer("axis"))
+    axis = inputs[0].axis(node.integer("axis"))
+    require(len({(x.rank, x.dtype) for x in inputs}) == 1, "its inputs differ in rank or dtype")
+    # As in ONNX Runtime, the sizes of an empty operand, such as a first cache, need not fit.
+    return node.builder.concat([x for x in inputs if x.size] or inputs, axis)
 
 
 @OPERATORS.define("Split")

@@ -20,6 +20,9 @@ _FORMULAS: dict[str, tuple[_Formula, tuple[float, ...]]] = {
     "hardsigmoid": (lambda x, a, b: (x * a + b).clip(0, 1), (0.2, 0.5)),
     "affine": (lambda x, a, b: x * a + b, (1.0, 0.0)),
     "scaledtanh": (lambda x, a, b: (x * b).apply("tanh") * a, (1.0, 1.0)),
+    "parametricsoftplus": (lambda x, a, b: activate(x * b, "Softplus") * a, (1.0, 1.0)),
+    "selu": (lambda x, a, b: activate(x, "Elu", a) * b, (1.6732632, 1.050701)),
+    "hardswish": (lambda x, a, b: x * (x * (1 / 6) + 0.5).clip(0, 1), ()),
     "clip": (lambda x, a, b: x.clip(a, b), (-math.inf, math.inf)),
 }
 """Each as a function of x, alpha and beta, with the defaults of those that it uses."""

@@ -70,15 +70,18 @@ def affine(x: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
     return result
 
 
-@OPERATORS.define("RMSNormalization", "SimplifiedLayerNormalization")
-def rms_normalization(node: Node, x: Tensor, scale: Tensor) -> Tensor:
+@OPERATORS.define("RMSNormalization")
+@OPERATORS.define("SimplifiedLayerNormalization", attributes=("axis", "epsilon", "stash_type"))
+def rms_normalization(node: Node, x: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
     axes = range(x.axis(node.integer("axis", -1)), x.rank)
-    normalised = rms_normalised(x.widen(), axes, node.real("epsilon", 1e-5))
-    return affine(normalised, scale, None).cast(scale.dtype)
+    wide = x.widen()
+    inverse = inverse_rms(wide, axes, node.real("epsilon", 1e-5))
+    stash = node.dtype("stash_type", np.dtype(np.float32))
+    return affine(wide * inverse, scale, None).cast(scale.dtype), inverse.cast(stash)
 
 
-def rms_normalised(x: Tensor, axes: Iterable[int], epsilon: float) -> Tensor:
-    return x * (1 / ((x * x).mean(axes) + epsilon).apply("sqrt"))
+def inverse_rms(x: Tensor, axes: Iterable[int], epsilon: float) -> Tensor:
+    return 1 / ((x * x).mean(axes) + epsilon).apply("sqrt")
 
 
 @OPERATORS.define("InstanceNormalization", widen=True)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from clmlc.dialects import primitives
+from clmlc.dialects.primitives import Shape
 from clmlc.dialects.primitives.base import require, require_shape
 from clmlc.lowering.onnx.errors import Unsupported
 from clmlc.lowering.onnx.node import Node
@@ -26,30 +27,70 @@ from clmlc.lowering.onnx.tensor import Tensor
 OPERATORS = Operators()
 
 
-def _pool(node: Node, x: Tensor, kind: str, count_pads: bool = False) -> tuple[Tensor, Geometry]:
+def _windows(node: Node, x: Tensor) -> tuple[Geometry, Shape]:
+    """The geometry, and how many windows lie along each axis."""
     geometry = geometry_of(node, x, node.integers("kernel_shape"))
     ceil_mode = node.flag("ceil_mode") and not auto_pad(node).startswith("SAME")
-    shape = (*x.shape[:2], *geometry.positions(x.shape[2:], ceil_mode))
+    return geometry, geometry.positions(x.shape[2:], ceil_mode)
+
+
+def _trimmed(geometry: Geometry, x: Tensor, counts: Shape) -> Geometry:
+    """A window that is larger than the input need cost no more than the input."""
+    reaching = geometry.reaching(x.shape[2:], counts)
+    return geometry if reaching.window == geometry.window else reaching
+
+
+def _pool(x: Tensor, geometry: Geometry, counts: Shape, kind: str, count_pads: bool) -> Tensor:
+    shape = (*x.shape[:2], *counts)
+    if 0 in counts:
+        return x.builder.full(shape, 0, x.dtype)
     primitive = primitives.Pool(*geometry.settings, kind, geometry.window, count_pads, shape)
-    return node.builder.apply(primitive, x), geometry
+    return x.builder.apply(primitive, x)
+
+
+def _window_sums(x: Tensor, geometry: Geometry, counts: Shape) -> Tensor:
+    reaching = geometry.reaching(x.shape[2:], counts)
+    return _pool(x, reaching, counts, "average", True) * math.prod(reaching.window)
 
 
 @OPERATORS.define("AveragePool", note="not `ceil_mode`, `count_include_pad` and dilations at once")
 def average_pool(node: Node, x: Tensor) -> Tensor:
-    count_pads = node.flag("count_include_pad")
-    pooled, geometry = _pool(node, x, "average", count_pads)
-    overhangs = pooled.shape[2:] != geometry.positions(x.shape[2:])
-    if count_pads and overhangs and max(geometry.dilations) > 1:
+    return averaged(node, x, counts_overhang=node.opset < 19 and not node.flag("ceil_mode"))
+
+
+def averaged(node: Node, x: Tensor, counts_overhang: bool) -> Tensor:
+    """With `counts_overhang`, `count_include_pad` also counts what lies beyond the padding."""
+    geometry, counts = _windows(node, x)
+    trimmed = _trimmed(geometry, x, counts)
+    if not node.flag("count_include_pad") or 0 in counts:
+        return _pool(x, trimmed, counts, "average", False)
+    extents = [sum(each) for each in zip(geometry.low, x.shape[2:], geometry.high, strict=True)]
+    overhangs = any(
+        (count - 1) * stride + span > extent
+        for count, stride, span, extent in zip(
+            counts, geometry.strides, geometry.spans, extents, strict=True
+        )
+    )
+    if overhangs and max(geometry.dilations) > 1:
         raise Unsupported(
             "ONNX's tests and ONNX Runtime disagree on count_include_pad with ceil_mode and "
             "dilations; pad the input explicitly"
         )
-    return pooled
+    if trimmed is geometry and not (overhangs and counts_overhang):
+        return _pool(x, geometry, counts, "average", True)
+    sums = _window_sums(x.widen(), geometry, counts)
+    divisor = sums.like(1)
+    for axis, taps in enumerate(geometry.window):
+        starts = node.builder.positions(counts, axis, sums.dtype) * geometry.strides[axis]
+        divisor *= taps if counts_overhang else (extents[axis] - starts).minimum(taps)
+    return (sums / divisor).cast(x.dtype)
 
 
 @OPERATORS.define("MaxPool")
 def max_pool(node: Node, x: Tensor) -> tuple[Tensor, Tensor | None]:
-    pooled, geometry = _pool(node, x, "max")
+    geometry, counts = _windows(node, x)
+    geometry = _trimmed(geometry, x, counts)
+    pooled = _pool(x, geometry, counts, "max", False)
     if not node.wants(1):
         return pooled, None
     sizes, planes = x.shape[2:], math.prod(x.shape[:2])
@@ -69,18 +110,7 @@ def max_pool(node: Node, x: Tensor) -> tuple[Tensor, Tensor | None]:
 @OPERATORS.define("LpPool", widen=True)
 def lp_pool(node: Node, x: Tensor) -> Tensor:
     order = node.integer("p", 2)
-    geometry = geometry_of(node, x, node.integers("kernel_shape"))
-    ceil_mode = node.flag("ceil_mode") and not auto_pad(node).startswith("SAME")
-    counts = geometry.positions(x.shape[2:], ceil_mode)
-    # With the overhang declared as padding, every window counts all of its taps.
-    high = tuple(
-        max((count - 1) * geometry.strides[a] + geometry.spans[a] - geometry.low[a] - size, 0)
-        for a, (count, size) in enumerate(zip(counts, x.shape[2:], strict=True))
-    )
-    settings = geometry.strides, geometry.dilations, geometry.low, high
-    pool = primitives.Pool(*settings, "average", geometry.window, True, (*x.shape[:2], *counts))
-    mean = node.builder.apply(pool, abs(x).apply("pow", order))
-    return (mean * math.prod(geometry.window)).apply("pow", 1 / order)
+    return _window_sums(abs(x).apply("pow", order), *_windows(node, x)).apply("pow", 1 / order)
 
 
 @OPERATORS.define("GlobalAveragePool", widen=True)

@@ -60,7 +60,7 @@ def quantized(
 
 
 @OPERATORS.define("QuantizeLinear")
-@OPERATORS.define("QuantizeLinear", domain=MICROSOFT)
+@OPERATORS.define("QuantizeLinear", domain=MICROSOFT, attributes=("axis",))
 def quantize_linear(
     node: Node, x: Tensor, scale: Tensor, zero_point: Tensor | None = None
 ) -> Tensor:
@@ -78,7 +78,7 @@ def quantize_linear(
 
 
 @OPERATORS.define("DequantizeLinear")
-@OPERATORS.define("DequantizeLinear", domain=MICROSOFT)
+@OPERATORS.define("DequantizeLinear", domain=MICROSOFT, attributes=("axis",))
 def dequantize_linear(
     node: Node, x: Tensor, scale: Tensor, zero_point: Tensor | None = None
 ) -> Tensor:
@@ -95,6 +95,11 @@ def dynamic_quantize_linear(node: Node, x: Tensor) -> tuple[Tensor, Tensor, Tens
     codes = np.dtype(np.uint8)
     zero_point = quantized(-low / scale, None, codes)
     return quantized(x / scale, zero_point, codes), scale, zero_point
+
+
+def through_bytes(node: Node, x: Tensor) -> Tensor:
+    """What is left of `x` once it is quantised to its own range."""
+    return dequantized(*dynamic_quantize_linear(node, x))
 
 
 @OPERATORS.define("ConvInteger")

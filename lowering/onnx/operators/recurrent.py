@@ -10,7 +10,12 @@ from clmlc.lowering.onnx.limits import MAX_UNROLLED_STEPS
 from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.operators.indexing import reverse_prefixes
 from clmlc.lowering.onnx.operators.named_activations import activate, default_parameters
-from clmlc.lowering.onnx.operators.recurrent_scan import Activation, scan_in_stretches
+from clmlc.lowering.onnx.operators.quantization import through_bytes
+from clmlc.lowering.onnx.operators.recurrent_scan import (
+    QUANTISES_STATE,
+    Activation,
+    scan_in_stretches,
+)
 from clmlc.lowering.onnx.registry import Operators
 from clmlc.lowering.onnx.tensor import Tensor
 
@@ -72,6 +77,8 @@ class _Cell:
 
         def lstm(x: Tensor, state: list[Tensor]) -> list[Tensor]:
             hidden, memory = state
+            if self.node.flag(QUANTISES_STATE):
+                hidden = through_bytes(self.node, hidden)
             gates = (x + hidden @ matrix).split(1, [size] * 4)
 
             def gate(index: int, seen: Tensor) -> Tensor:

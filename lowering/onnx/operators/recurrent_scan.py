@@ -12,9 +12,12 @@ from clmlc.lowering.onnx.tensor import Tensor
 Activation = tuple[str, tuple[float, ...]]
 """A name, and the alpha and beta that go with it."""
 
+QUANTISES_STATE = "_quantises_state"
+"""Marks an LSTM that stands for a DynamicQuantizeLSTM, whose state enters the gates as bytes."""
+
 _STRETCH = 32
 _OPSET = 14
-_KEPT_ATTRIBUTES = ("clip", "hidden_size", "input_forget", "linear_before_reset")
+_KEPT_ATTRIBUTES = ("clip", "hidden_size", "input_forget", "linear_before_reset", QUANTISES_STATE)
 
 
 def scan_in_stretches(

@@ -1,4 +1,4 @@
-"""Fourier transforms, as products with a constant matrix, and the mel filter bank."""
+"""Fourier transforms, as products with constant matrices, and the mel filter bank."""
 
 import math
 
@@ -7,7 +7,6 @@ import numpy as np
 from clmlc.dialects.dtypes import DType
 from clmlc.dialects.functions import Array
 from clmlc.dialects.primitives.base import require
-from clmlc.lowering.onnx.builder import Builder
 from clmlc.lowering.onnx.errors import Unsupported
 from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.operators.indices import take
@@ -17,42 +16,85 @@ from clmlc.lowering.onnx.tensor import Tensor
 
 OPERATORS = Operators()
 
-MAX_TRANSFORM_LENGTH = 4096
+MAX_TRANSFORM_LENGTH = 2**22
+_LONGEST_PRODUCT = 4096
+"""A longer transform is made of shorter ones."""
 _NOTE = f"up to {MAX_TRANSFORM_LENGTH:,} points"
 
 
-def _twiddles(
-    builder: Builder, length: int, inputs: int, outputs: int, dtype: DType
-) -> list[Tensor]:
-    """The cosines and sines of 2 pi * input * output / length."""
-    if length > MAX_TRANSFORM_LENGTH:
-        raise Unsupported(f"it has {length} points, and the limit is {MAX_TRANSFORM_LENGTH}")
-    angles = np.arange(length) * (2 * math.pi / length)
-    turns = (builder.iota((inputs, 1), 0) * builder.iota((outputs,), 0)).apply("rem", length)
+def _twiddles(turns: Tensor, length: int, is_inverse: bool, dtype: DType) -> list[Tensor]:
+    """The two parts of exp(-2 pi i * turns / length), or of its conjugate."""
+    angles = np.arange(length) * ((2 if is_inverse else -2) * math.pi / length)
+    turns = turns.apply("rem", length).cast(np.int32)
     # Rounding makes the values at right angles exactly zero.
-    tables = (builder.constant(wave(angles).round(15), dtype) for wave in (np.cos, np.sin))
+    tables = (turns.builder.constant(wave(angles).round(15), dtype) for wave in (np.cos, np.sin))
     return [table.gather(turns.shape, turns) for table in tables]
+
+
+def _times(x: Tensor, real: Tensor, imaginary: Tensor) -> Tensor:
+    """A complex product. The last axis of `x` holds a real part and, perhaps, an imaginary one."""
+    parts = [x.at(-1, 0) * real, x.at(-1, 0) * imaginary]
+    if x.shape[-1] == 2:
+        parts = [parts[0] - x.at(-1, 1) * imaginary, parts[1] + x.at(-1, 1) * real]
+    return x.builder.stack(parts, -1)
+
+
+def _sums(x: Tensor, length: int, is_inverse: bool, outputs: int, parts: int = 2) -> Tensor:
+    """The first `outputs` frequencies along the last axis but one, not divided by `length`."""
+    builder, inputs = x.builder, x.shape[-2]
+    if length > _LONGEST_PRODUCT:
+        rows = x.pad_axis(-2, 0, length - inputs).reshape(-1, length, x.shape[-1])
+        factor = next(n for n in range(math.isqrt(length), 0, -1) if length % n == 0)
+        whole = _by_factors(rows, factor, is_inverse) if factor > 1 else _by_chirp(rows, is_inverse)
+        return whole.reshape(*x.shape[:-2], length, 2).slice(-2, 0, outputs).slice(-1, 0, parts)
+    turns = builder.iota((inputs, 1), 0) * builder.iota((outputs,), 0)
+    cos, sin = _twiddles(turns, length, is_inverse, x.dtype)
+    rows = [builder.stack(row[:parts], 2) for row in ([cos, sin], [-sin, cos])]
+    depth = inputs * x.shape[-1]
+    matrix = builder.stack(rows[: x.shape[-1]], 1).reshape(depth, outputs * parts)
+    return product(x.reshape(*x.shape[:-2], depth), matrix).reshape(*x.shape[:-2], outputs, parts)
+
+
+def _by_factors(x: Tensor, factor: int, is_inverse: bool) -> Tensor:
+    """Cooley and Tukey's step, for [rows, length, parts]."""
+    rows, length, parts = x.shape
+    rest = length // factor
+    columns = x.reshape(rows, factor, rest, parts).transpose(0, 2, 1, 3)
+    turns = x.builder.iota((rest, 1), 0) * x.builder.iota((factor,), 0)
+    inner = _sums(columns, factor, is_inverse, factor)
+    turned = _times(inner, *_twiddles(turns, length, is_inverse, x.dtype))
+    outer = _sums(turned.transpose(0, 2, 1, 3), rest, is_inverse, rest)
+    return outer.transpose(0, 2, 1, 3).reshape(rows, length, 2)
+
+
+def _by_chirp(x: Tensor, is_inverse: bool) -> Tensor:
+    """Bluestein's method for a prime length: a circular convolution of a length that factors."""
+    builder, length = x.builder, x.shape[1]
+    size = 1 << (2 * length - 2).bit_length()
+    index = builder.iota((size,), 0, np.int64)
+    distance = index.minimum(size - index)
+    cos, sin = _twiddles(distance * distance, 2 * length, is_inverse, x.dtype)
+    chirp = [part.slice(0, 0, length) for part in (cos, sin)]
+    response = _sums(builder.stack([cos, -sin], 1), size, False, size) / size
+    spectrum = _sums(_times(x, *chirp), size, False, size)
+    filtered = _times(spectrum, response.at(1, 0), response.at(1, 1))
+    return _times(_sums(filtered, size, True, length), *chirp)
 
 
 def _transform(x: Tensor, length: int, is_inverse: bool, is_onesided: bool) -> Tensor:
     """Along the last axis but one. The last holds a real part and, perhaps, an imaginary one."""
     require(length > 0 and x.shape[-1] in (1, 2), "it needs a positive length and 1 or 2 parts")
+    if length > MAX_TRANSFORM_LENGTH:
+        raise Unsupported(f"it has {length} points, and the limit is {MAX_TRANSFORM_LENGTH}")
     half = length // 2 + 1
-    is_to_real = is_inverse and is_onesided
-    x = x.slice(-2, 0, half if is_to_real else length)
-    inputs, outputs = x.shape[-2], half if is_onesided and not is_inverse else length
-    cos, sin = _twiddles(x.builder, length, inputs, outputs, x.dtype)
-    sin = sin if is_inverse else -sin
-    rows = [x.builder.stack(parts, 2) for parts in ([cos, sin], [-sin, cos])]
-    matrix = x.builder.stack(rows[: x.shape[-1]], 1)
-    if is_to_real:
+    if not is_inverse:
+        return _sums(x.slice(-2, 0, length), length, False, half if is_onesided else length)
+    x = x.slice(-2, 0, half if is_onesided else length)
+    if is_onesided:
         # Each frequency also stands for its mirror image, unless it is its own.
-        frequency = x.builder.positions(matrix.shape, 0)
-        has_mirror = (frequency > 0) & (frequency * 2 < length)
-        matrix = has_mirror.select(matrix * 2, matrix).slice(3, 0, 1)
-    depth, parts = inputs * x.shape[-1], matrix.shape[3]
-    result = product(x.reshape(*x.shape[:-2], depth), matrix.reshape(depth, outputs * parts))
-    return (result / length if is_inverse else result).reshape(*x.shape[:-2], outputs, parts)
+        frequency = x.builder.positions(x.shape, -2)
+        x = ((frequency > 0) & (frequency * 2 < length)).select(x * 2, x)
+    return _sums(x, length, True, length, 1 if is_onesided else 2) / length
 
 
 @OPERATORS.define("DFT", widen=True, note=_NOTE)

@@ -10,6 +10,9 @@ from clmlc.lowering.onnx.builder import Builder
 from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.tensor import Tensor
 
+WINDOW_ATTRIBUTES = ("auto_pad", "kernel_shape", "pads", "strides")
+"""With `dilations`, what this module reads."""
+
 
 @dataclass(frozen=True)
 class Geometry:
@@ -36,12 +39,26 @@ class Geometry:
         for axis, (size, stride) in enumerate(zip(sizes, self.strides, strict=True)):
             room = self.low[axis] + size + self.high[axis] - self.spans[axis]
             count = room // stride + 1
-            # An extra window must start inside the input or its low padding.
-            if ceil_mode and room % stride and count * stride < self.low[axis] + size:
+            # An extra window must start inside the input or its low padding. ONNX's shape
+            # inference and ONNX Runtime divide towards zero, so a negative room also rounds up.
+            if (ceil_mode or room < 0) and room % stride and count * stride < self.low[axis] + size:
                 count += 1
             require(count >= 0, "the window is larger than the padded input")
             counts.append(count)
         return tuple(counts)
+
+    def reaching(self, sizes: Shape, counts: Shape) -> "Geometry":
+        """The same windows, less the taps that never meet the input, and padded to fit whole."""
+        axes: list[tuple[int, int, int]] = []
+        for axis, (size, count) in enumerate(zip(sizes, counts, strict=True)):
+            low, dilation = self.low[axis], self.dilations[axis]
+            travel = max(count - 1, 0) * self.strides[axis]
+            taps = min(self.window[axis], ceil_div(max(low + size - 1, 0), dilation) + 1)
+            high = max(travel + (taps - 1) * dilation + 1 - low - size, 0)
+            skipped = min(max(low - travel, 0) // dilation, taps - 1)
+            axes.append((taps - skipped, low - skipped * dilation, high))
+        window, lows, highs = zip(*axes, strict=True)
+        return Geometry(window, self.strides, self.dilations, lows, highs)
 
     def coordinate(self, builder: Builder, counts: Shape, axis: int) -> Tensor:
         """Where each tap of each window lies along `axis`. Broadcasts to [*counts, *window]."""
@@ -77,7 +94,7 @@ def declared_geometry(node: Node, window: Shape) -> Geometry:
 
 
 def auto_pad(node: Node) -> str:
-    if not node.text("auto_pad", ""):
+    if not node.text("auto_pad", "NOTSET"):
         return "NOTSET"
     return node.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 

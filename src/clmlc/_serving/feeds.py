@@ -126,7 +126,7 @@ def _sizes(name: str, shape: Any) -> tuple[int, ...]:
 
 def _require_shape(argument: Argument, shape: tuple[int, ...]) -> None:
     declared = argument.shape
-    if declared is None:
+    if not declared:  # As in ONNX Runtime, what is declared as a scalar takes any shape.
         return
     sizes = zip(shape, declared, strict=False)
     if len(shape) != len(declared) or any(type(d) is int and d != size for size, d in sizes):

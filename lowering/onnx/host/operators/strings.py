@@ -44,6 +44,8 @@ def full_match(node: Invocation, x: Array) -> Array:
 def normalize(node: Invocation, x: Array) -> Array:
     if x.shape[:-1] not in ((), (1,)):
         raise ValueError(f"expected the shape [C] or [1, C], not {list(x.shape)}")
+    if re.match("(az|lt|tr)(?![a-z])", locale := node.get("locale", "")):
+        raise ValueError(f"the locale {locale!r} has rules of case that are not supported")
     key: Callable[[str], str] = str if node.get("is_case_sensitive", 0) else str.lower
     changes: dict[str, Callable[[str], str]] = {"LOWER": str.lower, "UPPER": str.upper}
     change = changes.get(node.get("case_change_action"), str)
