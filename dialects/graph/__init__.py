@@ -2,8 +2,9 @@
 
 from xdsl.ir import Dialect
 
+from clmlc._common.contents import content_hash
 from clmlc.dialects.graph.base import GraphOp
-from clmlc.dialects.graph.constant import ConstantOp, DataAttr, constant_array, content_hash
+from clmlc.dialects.graph.constant import ConstantOp, DataAttr, constant_array
 from clmlc.dialects.graph.host import HostOp, OpaqueType
 from clmlc.dialects.graph.ops import (
     PRIMITIVE_OPS,

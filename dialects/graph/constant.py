@@ -1,6 +1,5 @@
 """Constants. Small ones are written out; large ones are written as a hash of their content."""
 
-import hashlib
 from functools import cached_property
 from typing import Self
 
@@ -20,6 +19,8 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+from clmlc._common.contents import content_hash, derived
+from clmlc._common.mapped import LARGE_BYTES, is_spooled, release, spooled
 from clmlc.dialects.dtypes import kind_of
 from clmlc.dialects.functions import Array
 from clmlc.dialects.graph.base import spec_of
@@ -33,13 +34,6 @@ from clmlc.errors import Error
 MAX_INLINE_ELEMENTS = 16
 
 
-def content_hash(array: Array) -> str:
-    """Identifies an array by its dtype, shape and bytes."""
-    digest = hashlib.sha256(f"{array.dtype.name}{list(array.shape)}".encode())
-    digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()[:32]
-
-
 class Content:
     """A constant's elements, or only their hash until the weights are loaded."""
 
@@ -49,7 +43,10 @@ class Content:
 
     @staticmethod
     def of(array: Array) -> "Content":
-        view = np.asarray(array, order="C").view()
+        if array.nbytes < LARGE_BYTES:
+            view = np.asarray(array, order="C").view()
+        else:
+            view = (array if is_spooled(array) else spooled(array)).view()
         view.flags.writeable = False
         return Content(Spec(view.shape, view.dtype), view)
 
@@ -57,8 +54,15 @@ class Content:
     def is_loaded(self) -> bool:
         return not isinstance(self._source, str)
 
-    @property
+    @cached_property
     def array(self) -> Array:
+        """Row-major and read-only."""
+        view = self.view
+        return view if view.flags.c_contiguous else derived([view], "rows", lambda: spooled(view))
+
+    @property
+    def view(self) -> Array:
+        """The elements with whatever strides they have, which spares a transposed weight a copy."""
         if isinstance(self._source, str):
             raise Error(
                 f"the weights of constant {self._source} are missing. IR names large constants by "
@@ -95,8 +99,14 @@ class Content:
     def __hash__(self) -> int:
         if not self.is_loaded:
             return hash(self.digest)
-        # A sample tells nearly all weights apart, without reading them through.
-        return hash((self.spec, self.array.reshape(-1)[:: self.spec.size // 256 + 1].tobytes()))
+        return self._hash_of_sample
+
+    @cached_property
+    def _hash_of_sample(self) -> int:
+        """A sample tells nearly all weights apart, without reading them through."""
+        sample = self.view.flat[:: self.spec.size // 61 + 1].tobytes()
+        release(self.view)
+        return hash((self.spec, sample))
 
     def __repr__(self) -> str:
         return f"Content({self.spec}, {self.digest!r})"

@@ -1,11 +1,13 @@
 """Describes the values of a host program as the tensors, images and constants of a plan."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from xdsl.dialects import func
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from clmlc._common.contents import derived
 from clmlc._common.rounding import aligned
 from clmlc._common.storage import ARENA_ALIGNMENT, TEXEL_LANES, Block
 from clmlc.dialects import graph, opencl
@@ -117,7 +119,7 @@ class TensorTable:
         if tensor.block is None:
             array, key = op.array, op.digest
         else:
-            array = to_blocks(op.array, tensor.block)
+            array = derived([op.array], tensor.block, partial(to_blocks, op.array, tensor.block))
             if tensor.texture is not None:
                 array = array.reshape(tensor.texture.height, tensor.texture.width, TEXEL_LANES)
             key = graph.content_hash(array)

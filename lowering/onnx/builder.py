@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import TypeProto
 
+from clmlc._common.contents import derived
 from clmlc.dialects import primitives
 from clmlc.dialects.primitives import IllFormed, Primitive, Spec
 from clmlc.dialects.primitives.base import require_within_limits
@@ -117,7 +118,7 @@ class Builder:
             return self.constant(np.empty(result.shape, result.dtype))
         arrays = [operand.array for operand in operands if operand.array is not None]
         folds = len(arrays) == len(operands) and self._affords(primitive, specs, result)
-        array = primitive.evaluate(*arrays) if folds else None
+        array = derived(arrays, primitive, lambda: primitive.evaluate(*arrays)) if folds else None
         tensor = Tensor(self, result, array, _common_sources(operands))
         # A kernel computes an index faster than it loads one, so iota stays an op.
         if not folds or isinstance(primitive, primitives.Iota):

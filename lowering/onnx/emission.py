@@ -91,7 +91,7 @@ class _Emitter:
             array = value.array.view(storage_dtype(value.dtype))
             op = ConstantOp(compact(array) if array.size > MAX_INLINE_ELEMENTS else array)
             self.block.add_op(op)
-            if op.array.shape != array.shape:
+            if op.value.data.spec.shape != array.shape:
                 op = create_op(primitives.Broadcast(array.shape), op.result)
                 self.block.add_op(op)
             if array.size > MAX_INLINE_ELEMENTS:

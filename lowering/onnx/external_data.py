@@ -3,32 +3,36 @@
 import os
 from pathlib import Path
 
-from onnx import ModelProto, TensorProto
+from onnx import TensorProto
 
+from clmlc._common.mapped import Array
 from clmlc.errors import Error
-from clmlc.lowering.onnx.protos import all_tensors
 from clmlc.lowering.onnx.stored_tensors import raw_size
+from clmlc.lowering.onnx.wire import copied
 
 
-def load_external_data(model: ModelProto, path: Path | None) -> list[Path]:
-    """Moves all external data into `model`, which came from `path`. Gives the files it read."""
-    files: dict[str, Path] = {}
-    for tensor in all_tensors(model):
-        if tensor.data_location != TensorProto.EXTERNAL:
-            continue
-        if path is None:
+class ExternalData:
+    """The files beside the model at `path`."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self.files: dict[str, Path] = {}
+        """Those read so far, by their location."""
+
+    def take(self, tensor: TensorProto) -> Array:
+        """A copy of the tensor's bytes. The tensor is then no longer marked as external."""
+        if self._path is None:
             raise Error(
                 f"tensor {tensor.name!r} is stored in a separate file; "
                 "pass the model's path, so that the file can be found"
             )
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location = entries.get("location", "")
-        if location not in files:
-            files[location] = _locate(tensor, location, path)
-        tensor.raw_data = _read(tensor, files[location], entries)
+        if location not in self.files:
+            self.files[location] = _locate(tensor, location, self._path)
         tensor.ClearField("external_data")
         tensor.ClearField("data_location")
-    return list(files.values())
+        return _read(tensor, self.files[location], entries)
 
 
 def _locate(tensor: TensorProto, location: str | bytes, model_path: Path) -> Path:
@@ -53,7 +57,7 @@ def _locate(tensor: TensorProto, location: str | bytes, model_path: Path) -> Pat
     return file
 
 
-def _read(tensor: TensorProto, file: Path, entries: dict[str, str]) -> bytes:
+def _read(tensor: TensorProto, file: Path, entries: dict[str, str]) -> Array:
     size = raw_size(tensor)
     try:
         offset, length = int(entries.get("offset", 0)), int(entries.get("length", 0)) or size
@@ -67,11 +71,12 @@ def _read(tensor: TensorProto, file: Path, entries: dict[str, str]) -> bytes:
     try:
         with file.open("rb") as stream:
             if offset + size > os.fstat(stream.fileno()).st_size:
-                raise Error(
-                    f"the external data file {file.name!r} is truncated: "
-                    f"tensor {tensor.name!r} ends at byte {offset + size}"
-                )
-            stream.seek(offset)
-            return stream.read(size)
+                raise EOFError
+            return copied(stream, offset, size)
+    except EOFError:
+        raise Error(
+            f"the external data file {file.name!r} is truncated: "
+            f"tensor {tensor.name!r} ends at byte {offset + size}"
+        ) from None
     except OSError as error:
         raise Error(f"cannot read the external data file {file}: {error.strerror}") from None

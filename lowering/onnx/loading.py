@@ -1,22 +1,45 @@
 """From a path, bytes or a message to a self-contained, well-formed ONNX model."""
 
+import io
 import os
+from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
+import numpy as np
 from google.protobuf.message import DecodeError
-from onnx import GraphProto, ModelProto
+from onnx import GraphProto, ModelProto, TensorProto, numpy_helper
 
+from clmlc._common.mapped import Array, spooled
 from clmlc.errors import Error
-from clmlc.lowering.onnx.external_data import load_external_data
+from clmlc.lowering.onnx.detached import detach, detachable_tensors
+from clmlc.lowering.onnx.external_data import ExternalData
 from clmlc.lowering.onnx.protos import all_graphs, all_tensors
 from clmlc.lowering.onnx.stored_tensors import check_tensor, densify
 from clmlc.lowering.onnx.structure import check_size, check_wiring, name_nodes
+from clmlc.lowering.onnx.wire import parse_without_weights
 
 ModelSource = str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto
 
 _IR_VERSION_TAG = b"\x08"
 """The first byte of a model as every exporter writes it."""
 _LFS_POINTER = b"version https://git-lfs"
+
+
+@dataclass(frozen=True)
+class OpenModel:
+    proto: ModelProto
+    """Can be imported only while this object lives."""
+    weights: tuple[Array, ...]
+    files: list[Path]
+    """The external data files that were read."""
+
+
+def open_model(source: ModelSource) -> OpenModel:
+    """Like `load_model`, but the large weights are detached from the message, and out of memory."""
+    opened = _load(source, detached=True)
+    # Protobuf frees what was cleared only with the whole message.
+    return OpenModel(_copy(opened.proto), opened.weights, opened.files)
 
 
 def load_model(source: ModelSource) -> ModelProto:
@@ -30,7 +53,12 @@ def load_model(source: ModelSource) -> ModelProto:
 
 def load_model_and_files(source: ModelSource) -> tuple[ModelProto, list[Path]]:
     """Like `load_model`, and also gives the external data files that were read."""
-    model, path = _open(source)
+    opened = _load(source, detached=False)
+    return opened.proto, opened.files
+
+
+def _load(source: ModelSource, detached: bool) -> OpenModel:
+    model, apart, path = _open(source)
     label = "the model" if path is None else str(path)
     if not model.HasField("graph"):
         raise Error(f"{label} is not an ONNX model, or is truncated: it has no graph")
@@ -39,27 +67,31 @@ def load_model_and_files(source: ModelSource) -> tuple[ModelProto, list[Path]]:
     if not model.graph.output:
         raise Error(f"{label} has no outputs")
     check_size(model)
-    files = load_external_data(model, path)
+    external = ExternalData(path)
+    large = list(detachable_tensors(model)) if detached else []
+    raw_data = [_raw_data(tensor, apart, external) for tensor in large]
+    skipped = set(map(id, large))
     for tensor in all_tensors(model):
-        check_tensor(tensor)
+        if id(tensor) not in skipped:
+            if (raw := _kept_apart(tensor, apart, external)) is not None:
+                tensor.raw_data = raw.tobytes()
+            check_tensor(tensor)
+    weights = detach(large, raw_data)
     for graph in all_graphs(model):
         graph.initializer.extend(densify(sparse) for sparse in graph.sparse_initializer)
         graph.ClearField("sparse_initializer")
         _drop_repeated_initializers(graph)
     name_nodes(model)
     check_wiring(model)
-    return model, files
+    return OpenModel(model, weights, list(external.files.values()))
 
 
-def external_files(path: Path) -> list[Path]:
-    """The files that the model at `path` names for its data; none if it is no model."""
-    try:
-        tensors = all_tensors(_parse(_read(path), str(path)))
-    except Error:
-        return []
-    entries = (entry for tensor in tensors for entry in tensor.external_data)
-    locations = {os.fsdecode(entry.value) for entry in entries if entry.key == "location"}
-    return [path.parent / location for location in sorted(locations)]
+def _kept_apart(
+    tensor: TensorProto, apart: dict[bytes, Array], external: ExternalData
+) -> Array | None:
+    if tensor.data_location == TensorProto.EXTERNAL:
+        return external.take(tensor)
+    return apart.pop(tensor.raw_data, None) if apart else None
 
 
 def _drop_repeated_initializers(graph: GraphProto) -> None:
@@ -69,22 +101,39 @@ def _drop_repeated_initializers(graph: GraphProto) -> None:
         del graph.initializer[position]
 
 
-def _open(source: object) -> tuple[ModelProto, Path | None]:
+def _raw_data(tensor: TensorProto, apart: dict[bytes, Array], external: ExternalData) -> Array:
+    raw = _kept_apart(tensor, apart, external)
+    if raw is None:
+        whole = tensor
+        if not tensor.HasField("raw_data"):
+            check_tensor(tensor)
+            whole = numpy_helper.from_array(numpy_helper.to_array(tensor))
+        raw = spooled(np.frombuffer(whole.raw_data, np.uint8))
+    check_tensor(tensor, raw.size)
+    return raw
+
+
+def _copy(model: ModelProto) -> ModelProto:
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    return copy
+
+
+def _open(source: object) -> tuple[ModelProto, dict[bytes, Array], Path | None]:
     if isinstance(source, ModelProto):
-        model = ModelProto()
-        model.CopyFrom(source)
-        return model, None
+        return _copy(source), {}, None
     if isinstance(source, bytes | bytearray | memoryview):
-        return _parse(bytes(source), "the model"), None  # pyright: ignore[reportUnknownArgumentType]
+        return *_parse(io.BytesIO(bytes(source)), "the model"), None  # pyright: ignore[reportUnknownArgumentType]
     if isinstance(source, str | os.PathLike):
         path = Path(source)  # pyright: ignore[reportUnknownArgumentType]
-        return _parse(_read(path), str(path)), path
+        return *_read(path), path
     raise Error(f"a model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}")
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Path) -> tuple[ModelProto, dict[bytes, Array]]:
     try:
-        return path.read_bytes()
+        with path.open("rb") as file:
+            return _parse(file if file.seekable() else io.BytesIO(file.read()), str(path))
     except FileNotFoundError:
         raise Error(f"no such file: {path}") from None
     except IsADirectoryError:
@@ -95,14 +144,15 @@ def _read(path: Path) -> bytes:
         raise Error(f"{str(path)[:80]!r} is not a valid path") from None
 
 
-def _parse(data: bytes, label: str) -> ModelProto:
+def _parse(stream: BinaryIO, label: str) -> tuple[ModelProto, dict[bytes, Array]]:
+    data = stream.read(len(_LFS_POINTER))
     if not data:
         raise Error(f"{label} is empty, not an ONNX model")
     if data.startswith(_LFS_POINTER):
         raise Error(f"{label} is a Git LFS pointer, not an ONNX model; run `git lfs pull`")
     try:
-        return ModelProto.FromString(data)
-    except DecodeError:
+        return parse_without_weights(stream)
+    except (DecodeError, EOFError):
         if data.startswith(_IR_VERSION_TAG):
             raise Error(
                 f"{label} is not a valid ONNX model: it is truncated, damaged or nested too "

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from onnx import AttributeProto, GraphProto, NodeProto, numpy_helper
+from onnx import AttributeProto, GraphProto, NodeProto
 
 from clmlc.dialects.dtypes import DType
 from clmlc.dialects.functions import Array
 from clmlc.dialects.primitives import IllFormed
+from clmlc.lowering.onnx.detached import array_of
 from clmlc.lowering.onnx.dtypes import dtype_from_onnx
 from clmlc.lowering.onnx.errors import Unsupported
 
@@ -93,7 +94,7 @@ class Node:
         return dtype_from_onnx(self.integer(name))
 
     def array(self, name: str) -> Array:
-        return numpy_helper.to_array(self.attribute(name, AttributeProto.TENSOR).t)
+        return array_of(self.attribute(name, AttributeProto.TENSOR).t)
 
     def graph(self, name: str) -> GraphProto:
         return self.attribute(name, AttributeProto.GRAPH).g

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
-from onnx import FunctionProto, GraphProto, NodeProto, numpy_helper
+from onnx import FunctionProto, GraphProto, NodeProto
 
 from clmlc.dialects.functions import Array
 from clmlc.dialects.primitives import IllFormed
@@ -15,6 +15,7 @@ from clmlc.errors import Error
 from clmlc.lowering.onnx import functions
 from clmlc.lowering.onnx.admission import objection
 from clmlc.lowering.onnx.builder import Builder, Opaque
+from clmlc.lowering.onnx.detached import array_of
 from clmlc.lowering.onnx.dtypes import is_tensor_dtype
 from clmlc.lowering.onnx.errors import NotConstant, Unsupported, ValuesNeeded
 from clmlc.lowering.onnx.functions import FunctionKey
@@ -96,7 +97,7 @@ class Scope:
         self.values.update(inputs)
         for tensor in graph.initializer:
             if tensor.name not in inputs:
-                self._bind(tensor.name, self.constant(numpy_helper.to_array(tensor)))
+                self._bind(tensor.name, self.constant(array_of(tensor)))
         self.run_nodes(graph.node)
         return [self.lookup(output.name) for output in graph.output]
 

@@ -22,6 +22,11 @@ def _bits(tensor: TensorProto) -> int:
     return helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize * 8
 
 
+def is_packed(tensor: TensorProto) -> bool:
+    """Whether its elements are smaller than a byte."""
+    return _bits(tensor) < 8
+
+
 def raw_size(tensor: TensorProto) -> int:
     """The bytes that `tensor` declares. Refuses an invalid or oversized header."""
     if len(tensor.dims) > MAX_RANK or any(size < 0 for size in tensor.dims):
@@ -35,10 +40,12 @@ def raw_size(tensor: TensorProto) -> int:
     return size
 
 
-def check_tensor(tensor: TensorProto) -> None:
-    """Refuses a tensor whose data does not fill its shape."""
+def check_tensor(tensor: TensorProto, raw_bytes: int | None = None) -> None:
+    """Refuses a tensor whose data, or the `raw_bytes` kept apart for it, do not fill its shape."""
     size = raw_size(tensor)
-    if tensor.HasField("raw_data") and tensor.data_type != TensorProto.STRING:
+    if raw_bytes is not None:
+        complete = raw_bytes == size
+    elif tensor.HasField("raw_data") and tensor.data_type != TensorProto.STRING:
         complete = len(tensor.raw_data) == size
     else:
         try:

@@ -1,11 +1,14 @@
 """Lays constants out in the order in which their kernel reads them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 
 import numpy as np
 
+from clmlc._common.contents import content_hash, content_hashes, derived
+from clmlc._common.mapped import LARGE_BYTES, PIECE_BYTES, is_spooled, spool
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Body, Stage
 from clmlc.dialects.compute.formula import Expr, Load
@@ -33,6 +36,9 @@ class PackConstants(DataflowPass):
             # Each load of a constant is packed apart, and so takes an argument of its own.
             if len(body.tensors) <= flow.target.max_arguments:
                 node.update(body)
+        # Each will be named by its hash, and together they can use every core.
+        arrays = (each.constant.array for each in packed.values() if each.constant is not None)
+        content_hashes([array for array in arrays if is_spooled(array)])
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,7 @@ def _pack(stage: Stage, grid: Sequence[Axis], packed: dict[object, FlowTensor]) 
             return node
         key = (tensor, node.subscripts, tuple(digits))
         if key not in packed:
-            array = _gather(tensor.constant.array, node.indices, digits)
+            array = _packed(tensor.constant.value.data.view, node.indices, digits)
             packed[key] = FlowTensor.of_array(array, tensor.constant)
         position = flatten([digit.index for digit in digits], [digit.extent for digit in digits])
         return packed[key].load([position])
@@ -102,13 +108,44 @@ def _digits(stage: Stage, grid: Sequence[Axis], vector: Axis, load: Load) -> lis
     return [digit for digit in digits if digit.extent > 1]
 
 
-def _gather(array: Array, index: Sequence[Index], digits: Sequence[_Digit]) -> Array:
+def _packed(array: Array, index: Sequence[Index], digits: Sequence[_Digit]) -> Array:
+    """Flat, so that equal bytes are one constant however the loops around them are cut."""
     shape = [digit.extent for digit in digits]
     values: dict[Axis, Array] = {}
     for digit, counter in zip(digits, np.indices(shape, sparse=True), strict=True):
         values[digit.axis] = values.get(digit.axis, 0) + counter * digit.weight
-    places = (
-        np.clip(i.evaluate(values), 0, n - 1) for i, n in zip(index, array.shape, strict=True)
-    )
-    # Flat, so that equal bytes are one constant however the loops around them are cut.
-    return np.broadcast_to(array[tuple(places)], shape).ravel()
+    places = [
+        np.array(np.clip(i.evaluate(values), 0, n - 1), ndmin=max(len(shape), 1))
+        for i, n in zip(index, array.shape, strict=True)
+    ]
+
+    def make() -> Array:
+        pieces = partial(_gather, array, places, shape or [1])
+        return spool(prod(shape) * array.itemsize, pieces).view(array.dtype)
+
+    # The places say what the loops do, whatever this plan calls its axes.
+    return derived([array], ("pack", *shape, *map(content_hash, places)), make)
+
+
+def _gather(array: Array, places: Sequence[Array], shape: Sequence[int]) -> Iterator[Array]:
+    """`array[places]`, broadcast to `shape`, a few rows at a time."""
+    rows = max(1, PIECE_BYTES // max(1, prod(shape[1:]) * array.itemsize))
+    for start in range(0, shape[0], rows):
+        part = [place[start : start + rows] if len(place) > 1 else place for place in places]
+        piece = _strided(array, part) if array.nbytes >= LARGE_BYTES else None
+        size = min(rows, shape[0] - start), *shape[1:]
+        yield np.broadcast_to(array[tuple(part)] if piece is None else piece, size)
+
+
+def _strided(array: Array, places: Sequence[Array]) -> Array | None:
+    """`array[places]` as a view, which is far faster to copy, if the places are evenly spaced."""
+    shape = np.broadcast_shapes(*(place.shape for place in places))
+    strides = np.zeros(len(shape), np.int64)
+    for place, stride in zip(places, array.strides, strict=True):
+        for axis in np.flatnonzero(np.array(place.shape) > 1):
+            steps = np.diff(place, axis=axis)
+            if (steps != steps.flat[0]).any():
+                return None
+            strides[axis] += int(steps.flat[0]) * stride
+    corner = array[tuple(slice(place.flat[0], None) for place in places)]
+    return np.lib.stride_tricks.as_strided(corner, shape, strides.tolist(), writeable=False)

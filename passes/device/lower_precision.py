@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.utils.hints import isa
 
+from clmlc._common.contents import derived
 from clmlc._common.spelling import respelled
 from clmlc.dialects import graph, primitives
 from clmlc.dialects.device import CopyOp, set_precision
@@ -123,7 +124,8 @@ def _convert(value: SSAValue, type_: Attribute, user: Operation) -> SSAValue:
     array = graph.constant_array(value)
     if array is not None:
         with np.errstate(all="ignore"):
-            new = graph.ConstantOp(array.astype(dtype_of(type_)), type_)
+            dtype = dtype_of(type_)
+            new = graph.ConstantOp(derived([array], dtype, lambda: array.astype(dtype)), type_)
     else:
         new = graph.create_op(primitives.Cast(dtype_of(type_)), value)
         inherit(new, value.owner if isinstance(value.owner, Operation) else user)

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
+from clmlc._common.contents import derived
 from clmlc.dialects import graph, primitives
 from clmlc.dialects.dtypes import arithmetic_dtype, kind_of
 from clmlc.dialects.functions import Array
@@ -79,7 +80,12 @@ def _scaled_weights(op: graph.GraphOp, scale: Array, budget: FoldingBudget) -> A
         factors = by_input.reshape(*spec.shape[:2], *(1,) * (spec.rank - 2))
     else:
         factors = scale
-    return (widened(weights) * factors.astype(arithmetic_dtype(spec.dtype))).astype(spec.dtype)
+    factors = factors.astype(arithmetic_dtype(spec.dtype))
+    return derived(
+        [weights, factors],
+        "scale",
+        lambda: (widened(weights) * factors).astype(spec.dtype, copy=False),
+    )
 
 
 def _fold(

@@ -2,12 +2,12 @@
 
 import json
 import struct
-import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from clmlc._common.mapped import crc32
 from clmlc._common.records import from_json_data
 from clmlc._common.storage import Block
 from clmlc.errors import Error
@@ -22,13 +22,18 @@ from clmlc.target import Target
 _SIZES = struct.Struct("<QQ")
 _MAX_NESTING = 128
 
+Omitted = Callable[[str], Array]
+"""Gives the bytes of a constant that the writer omitted, by its key."""
 
-def read_artifact(data: memoryview, name: str) -> tuple[Signature, tuple[Variant, ...]]:
+
+def read_artifact(
+    data: memoryview, name: str, omitted: Omitted | None = None
+) -> tuple[Signature, tuple[Variant, ...]]:
     """The variants' constants are views of `data`. Errors call the file `name`."""
     if bytes(data[: len(layout.MAGIC)]) != layout.MAGIC[: len(data)] or not data:
         raise Error(f"{name} is not a clmlc artifact; make one with `clmlc compile`")
     try:
-        return _contents(data, _header(data, name))
+        return _contents(data, _header(data, name), omitted)
     except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
         raise Error(f"{name} is damaged: {error}; copy or compile it again") from None
 
@@ -44,15 +49,17 @@ def _header(data: memoryview, name: str) -> layout.Header:
         )
     size, data_offset = _SIZES.unpack_from(data, layout.PREFIX.size)
     require(len(data) >= size, f"it is truncated, to {len(data):,} of {size:,} bytes")
-    intact = len(data) == size and zlib.crc32(data[layout.PREFIX.size :]) == checksum
+    intact = len(data) == size and crc32([data[layout.PREFIX.size :]]) == checksum
     require(intact, "its checksum does not match")
     require(data_offset <= size and not data_offset % layout.DATA_ALIGNMENT, "bad data offset")
     return Decoder(data[:data_offset]).table(layout.Header, layout.PREFIX.size, 1)[0]
 
 
-def _contents(data: memoryview, header: layout.Header) -> tuple[Signature, tuple[Variant, ...]]:
+def _contents(
+    data: memoryview, header: layout.Header, omitted: Omitted | None
+) -> tuple[Signature, tuple[Variant, ...]]:
     weights = data[header.data_offset :].toreadonly()
-    constants = [(record.key, _array(record, weights)) for record in header.constants]
+    constants = [(record.key, _array(record, weights, omitted)) for record in header.constants]
     require(len(dict(constants)) == len(constants), "two constants share a key")
     _validate_nesting(header.plans)
     plans: list[Plan] = []
@@ -83,10 +90,12 @@ def _validate_nesting(plans: Sequence[layout.PlanRecord]) -> None:
     require(max(depths, default=0) <= _MAX_NESTING, "bodies are nested too deeply")
 
 
-def _array(record: layout.ConstantRecord, weights: memoryview) -> Array:
+def _array(record: layout.ConstantRecord, weights: memoryview, omitted: Omitted | None) -> Array:
     inside = record.offset + record.size <= len(weights)
     require(inside and not record.offset % layout.CONSTANT_ALIGNMENT, "a constant is misplaced")
     data = np.frombuffer(weights[record.offset : record.offset + record.size], np.uint8)
+    if omitted is not None and not record.size and all(record.shape):
+        data = omitted(record.key)
     return data.view(dtype_named(record.dtype)).reshape(record.shape)
 
 

@@ -3,10 +3,10 @@
 import hashlib
 import json
 import struct
-import zlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import asdict
 
+from clmlc._common.mapped import crc32
 from clmlc._common.rounding import aligned
 from clmlc._common.storage import Block
 from clmlc.runtime.artifact import layout, tables
@@ -15,24 +15,28 @@ from clmlc.runtime.dtypes import Array, bytes_of
 from clmlc.runtime.plan import Call, Launch, Plan, Region, StoredTensor, Texture
 
 
-def artifact_chunks(signature: Signature, variants: Sequence[Variant]) -> list[memoryview]:
-    """The file in pieces, so that the weights are not copied."""
-    writer = _Writer()
+def artifact_chunks(
+    signature: Signature, variants: Sequence[Variant], omitted: Container[str] = ()
+) -> list[memoryview]:
+    """The file in pieces, so that the weights are not copied.
+
+    The constants whose keys are `omitted` get no bytes: the reader must be told where they are.
+    """
+    writer = _Writer(omitted)
     records = tuple(writer.variant(variant) for variant in variants)
     plans, constants = tuple(writer.plans), tuple(writer.constants)
     header = layout.Header(0, 0, records, plans, constants, _json(asdict(signature)))
     front = tables.encode(header, layout.PREFIX.size)
     front += bytes(-len(front) % layout.DATA_ALIGNMENT)
     struct.pack_into("<QQ", front, layout.PREFIX.size, len(front) + writer.data_size, len(front))
-    checksum = zlib.crc32(front[layout.PREFIX.size :])
-    for chunk in writer.data:
-        checksum = zlib.crc32(chunk, checksum)
+    checksum = crc32([memoryview(front)[layout.PREFIX.size :], *writer.data])
     layout.PREFIX.pack_into(front, 0, layout.MAGIC, layout.VERSION, checksum)
     return [memoryview(front), *writer.data]
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, omitted: Container[str]) -> None:
+        self._omitted = omitted
         self.plans: list[layout.PlanRecord] = []
         self.constants: list[layout.ConstantRecord] = []
         self.data: list[memoryview] = []
@@ -49,12 +53,13 @@ class _Writer:
     def _constant(self, key: str, array: Array) -> int:
         if key not in self._numbers:
             self._numbers[key] = len(self.constants)
-            offset, size = self.data_size, array.nbytes
+            data = memoryview(b"") if key in self._omitted else bytes_of(array).data
+            offset, size = self.data_size, len(data)
             self.constants.append(
                 layout.ConstantRecord(key, array.dtype.name, array.shape, offset, size)
             )
             padding = aligned(size, layout.CONSTANT_ALIGNMENT) - size
-            self.data += [bytes_of(array).data, memoryview(bytes(padding))]
+            self.data += [data, memoryview(bytes(padding))]
             self.data_size += size + padding
         return self._numbers[key]
 

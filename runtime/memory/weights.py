@@ -5,6 +5,7 @@ from weakref import WeakValueDictionary
 
 import pyopencl as cl
 
+from clmlc._common.mapped import pieces, release, spooled
 from clmlc._common.rounding import aligned
 from clmlc.runtime.dtypes import Array, bytes_of
 from clmlc.runtime.memory.allocator import Allocator, Memory
@@ -47,6 +48,7 @@ class Weights:
                 held[key] = self._allocator.image(
                     *key.image, bytes_of(plan.constants[key.constant])
                 )
+                release(plan.constants[key.constant])
             else:
                 sizes = (plan.tensors[index].nbytes, plan.constants[key.constant].nbytes, 1)
                 missing[key] = max(missing.get(key, 0), *sizes)
@@ -73,7 +75,7 @@ class Weights:
             if memory is not None and memory.host is not None:
                 held = memory.host[: array.nbytes].view(array.dtype).reshape(array.shape)
             else:
-                held = array.copy()
+                held = spooled(array)
             held.flags.writeable = False
             self._on_host[key] = held
         return held
@@ -100,9 +102,15 @@ class Weights:
         for key, size in sizes.items():
             array = plan.constants[key.constant]
             parts[key] = part = slab.part(offset, size)
-            if part.host is not None:
-                part.host[: array.nbytes] = bytes_of(array)
-            elif array.size:
-                cl.enqueue_copy(self._queue, part.buffer, bytes_of(array))
+            self._write(part, array)
             offset += self._padded(size)
         return parts
+
+    def _write(self, memory: Memory, array: Array) -> None:
+        start = 0
+        for piece in pieces(array):
+            if memory.host is not None:
+                memory.host[start : start + piece.size] = piece
+            elif piece.size:
+                cl.enqueue_copy(self._queue, memory.buffer, piece, dst_offset=start)
+            start += piece.size

@@ -1,6 +1,5 @@
 """A compiled model, and its file."""
 
-import mmap
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from typing import BinaryIO
 import numpy as np
 
 from clmlc._common.files import atomic_write
+from clmlc._common.mapped import mapped_file, read_through
 from clmlc.errors import Error
 from clmlc.runtime.artifact.contents import Argument, Signature, Variant
 from clmlc.runtime.artifact.reader import read_artifact
@@ -41,7 +41,7 @@ class Module:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the file atomically: if that fails, whatever was at `path` is still whole."""
         with atomic_write(path) as file:
-            file.writelines(artifact_chunks(self.signature, self.variants))
+            file.writelines(read_through(artifact_chunks(self.signature, self.variants)))
 
     def to_bytes(self) -> bytes:
         return b"".join(artifact_chunks(self.signature, self.variants))
@@ -52,7 +52,7 @@ def load_mapped(path: str | os.PathLike[str]) -> Module:
 
     That suits a caller who copies them at once, and a file that is only ever replaced by renaming.
     """
-    return _load(path, _map)
+    return _load(path, lambda file: mapped_file(file).data)
 
 
 def _load(path: str | os.PathLike[str], read: Callable[[BinaryIO], memoryview]) -> Module:
@@ -63,13 +63,6 @@ def _load(path: str | os.PathLike[str], read: Callable[[BinaryIO], memoryview]) 
         reason = getattr(error, "strerror", None) or error
         raise Error(f"cannot read {os.fspath(path)}: {reason}") from None
     return Module(*read_artifact(data, os.fspath(path)))
-
-
-def _map(file: BinaryIO) -> memoryview:
-    try:
-        return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    except (ValueError, OSError):  # Empty files, and some file systems, cannot be mapped.
-        return memoryview(file.read())
 
 
 def _arguments(plan: Plan, ports: Sequence[Port]) -> tuple[Argument, ...]:

@@ -7,11 +7,13 @@ from itertools import product
 import numpy as np
 from xdsl.ir import Operation
 
+from clmlc._common.contents import derived
 from clmlc.dialects.compute import formula
 from clmlc.dialects.compute.body import Body, Stage, Store
 from clmlc.dialects.compute.formula import Expr
 from clmlc.dialects.compute.index import Axis, Index, open_conditions, within
 from clmlc.dialects.compute.schedule import Schedule
+from clmlc.dialects.functions import Array
 from clmlc.errors import Error
 from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, Node, as_tensor
 from clmlc.passes.compute.patterns import new_axis
@@ -110,11 +112,17 @@ class _Rewrite:
         grid = dict(zip(axes, np.indices([axis.extent for axis in axes], sparse=True), strict=True))
         constant = as_tensor(conv.weight.tensor).constant
         assert constant is not None
-        taps = constant.array[tuple(part.evaluate(grid) for part in conv.weight.indices)]
+        places = [np.asarray(part.evaluate(grid)) for part in conv.weight.indices]
         matrix = np.kron(self._down.filter_matrix(), self._across.filter_matrix())
-        flat = matrix @ taps.transpose(2, 3, 1, 0).reshape(TAPS**2, -1).astype(np.float64)
         shape = (self._point.extent, conv.channels.extent, conv.filters.extent)
-        weights = FlowTensor.of_array(flat.astype(conv.total.dtype).reshape(shape), constant)
+
+        def transform() -> Array:
+            taps = constant.array[tuple(places)]
+            flat = matrix @ taps.transpose(2, 3, 1, 0).reshape(TAPS**2, -1).astype(np.float64)
+            return flat.astype(conv.total.dtype).reshape(shape)
+
+        array = derived([constant.array, matrix, *places], (conv.total.dtype, shape), transform)
+        weights = FlowTensor.of_array(array, constant)
         term = formula.apply(
             "mul",
             self._inputs.load(self._index(conv.channels, self._point)),

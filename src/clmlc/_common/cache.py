@@ -12,6 +12,7 @@ from pathlib import Path
 import platformdirs
 
 from clmlc._common.files import TEMPORARY_SUFFIX, atomic_write
+from clmlc._common.mapped import read_through
 from clmlc.errors import Error
 
 DEFAULT_LIMIT_MIB = 4096
@@ -66,7 +67,7 @@ class DiskCache:
             os.utime(path)
         return path
 
-    def put_file(self, key: str, chunks: Iterable[Chunk]) -> None:
+    def put_file(self, key: str, chunks: Iterable[Chunk], *, evict: bool = True) -> None:
         """Stores contents that carry a checksum of their own."""
         chunks = list(chunks)
         size = sum(map(len, chunks))
@@ -75,8 +76,9 @@ class DiskCache:
         with contextlib.suppress(OSError, Error):
             self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             with atomic_write(self.directory / key, durable=False) as file:
-                file.writelines(chunks)
-            self._evict()
+                file.writelines(read_through(chunks))
+            if evict:
+                self._evict()
 
     def _evict(self) -> None:
         """Touches only the cache's own files, in case it shares its directory."""

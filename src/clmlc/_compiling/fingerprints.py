@@ -17,7 +17,7 @@ _LIBRARIES = ("xdsl", "onnx", "numpy", "ml_dtypes")
 
 
 def model_digest(model: ModelProto) -> str:
-    """Covers external data, which is inside a loaded model. Protobuf cannot serialise over 2 GB."""
+    """Covers detached weights by their hashes. Protobuf cannot serialise over 2 GB."""
     digest = hashlib.sha256()
     for message in (model, model.graph):
         for descriptor, value in message.ListFields():

@@ -10,7 +10,7 @@ from clmlc._compiling.module_cache import ModuleCache
 from clmlc._compiling.options import CompileOptions, Shapes
 from clmlc.errors import Error
 from clmlc.lowering.onnx.errors import ValuesNeeded
-from clmlc.lowering.onnx.loading import ModelSource, load_model
+from clmlc.lowering.onnx.loading import ModelSource, open_model
 from clmlc.lowering.onnx.signature import ValueInfo, inputs_of, outputs_of
 from clmlc.runtime.artifact.contents import Argument, Signature, Variant
 from clmlc.runtime.dtypes import Array
@@ -18,7 +18,8 @@ from clmlc.runtime.dtypes import Array
 
 class OnnxModel:
     def __init__(self, source: ModelSource) -> None:
-        self._model = load_model(source)
+        self._opened = open_model(source)
+        self._model = self._opened.proto
         self._cache = DiskCache.from_environment()
         self._modules = ModuleCache(self._cache)
         inputs, outputs = inputs_of(self._model), outputs_of(self._model)
