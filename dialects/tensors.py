@@ -6,13 +6,15 @@ from typing import cast
 import numpy as np
 from numpy.typing import DTypeLike
 from xdsl.dialects import builtin
-from xdsl.dialects.builtin import IntegerType, NoneAttr, Signedness, TensorType
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerType, NoneAttr, Signedness, TensorType
 from xdsl.ir import Attribute, SSAValue
 
 from clmlc.dialects.dtypes import BFLOAT16 as BFLOAT16
 from clmlc.dialects.dtypes import DType as DType
 from clmlc.dialects.dtypes import arithmetic_dtype as arithmetic_dtype
 from clmlc.dialects.dtypes import kind_of as kind_of
+from clmlc.dialects.sizes import Size, least
+from clmlc.dialects.sizes.syntax import SizesAttr
 
 _ELEMENT_TYPES: dict[DType, Attribute] = {
     np.dtype(np.bool_): builtin.i1,
@@ -38,7 +40,32 @@ def is_element_type(type_: Attribute) -> bool:
 def tensor_type(
     shape: Sequence[int], dtype: DTypeLike, encoding: Attribute | None = None
 ) -> TensorType[Attribute]:
-    return TensorType(element_type(dtype), shape, encoding or NoneAttr())
+    """A variable size is `?` in the type's own shape, and an expression in its encoding."""
+    if not any(type(size) is Size for size in shape):
+        return TensorType(element_type(dtype), shape, encoding or NoneAttr())
+    masked = [DYNAMIC_INDEX if type(size) is Size else size for size in shape]
+    return TensorType(element_type(dtype), masked, SizesAttr.of(tuple(shape), encoding))
+
+
+def encoding_of(type_: Attribute) -> Attribute:
+    """What a tensor's encoding says apart from its sizes."""
+    encoding = cast(TensorType[Attribute], type_).encoding
+    return encoding.data.encoding if type(encoding) is SizesAttr else encoding
+
+
+def has_known_shape(type_: TensorType[Attribute]) -> bool:
+    """Whether each `?` has an expression that is never below 1."""
+    if not isinstance(type_.encoding, SizesAttr):
+        return type_.has_static_shape()
+    shape = type_.encoding.data.sizes
+    masked = tuple(DYNAMIC_INDEX if type(size) is Size else size for size in shape)
+    return masked == type_.get_shape() and all(least(x) > 0 for x in shape if type(x) is Size)
+
+
+def varies(value: SSAValue | Attribute) -> bool:
+    """Whether this is a tensor with a variable size."""
+    type_ = value.type if isinstance(value, SSAValue) else value
+    return isinstance(type_, TensorType) and type(type_.encoding) is SizesAttr
 
 
 def dtype_of(value: SSAValue | Attribute) -> DType:
@@ -52,4 +79,6 @@ def dtype_of(value: SSAValue | Attribute) -> DType:
 def shape_of(value: SSAValue | Attribute) -> tuple[int, ...]:
     """The shape of a tensor, given as a value or a type."""
     type_ = value.type if isinstance(value, SSAValue) else value
-    return cast(TensorType[Attribute], type_).get_shape()
+    tensor = cast(TensorType[Attribute], type_)
+    encoding = tensor.encoding
+    return encoding.data.sizes if type(encoding) is SizesAttr else tensor.get_shape()

@@ -14,7 +14,8 @@ from xdsl.utils.exceptions import VerifyException
 
 from clmlc._common.rounding import ceil_div
 from clmlc._common.storage import TEXEL_LANES, Block
-from clmlc.dialects.tensors import shape_of
+from clmlc.dialects.sizes.syntax import SizesAttr
+from clmlc.dialects.tensors import encoding_of, shape_of
 
 BUFFER = "global"
 TEXTURE = "global.texture"
@@ -89,9 +90,10 @@ def _problem(placement: Placement) -> str | None:
 def written_placement(value: SSAValue | Attribute) -> Placement | None:
     """The placement in a tensor's type, or None if it is still open."""
     type_ = value.type if isinstance(value, SSAValue) else value
-    if isinstance(type_, TensorType) and isinstance(type_.encoding, PlacementAttr):
-        return type_.encoding.data
-    return None
+    if not isinstance(type_, TensorType):
+        return None
+    encoding = encoding_of(cast(Attribute, type_))
+    return encoding.data if isinstance(encoding, PlacementAttr) else None
 
 
 def placement_of(value: SSAValue | Attribute) -> Placement:
@@ -113,6 +115,8 @@ def is_texture(value: SSAValue | Attribute) -> bool:
 def placed(type_: Attribute, placement: Placement) -> TensorType[Attribute]:
     tensor = cast(TensorType[Attribute], type_)
     encoding = NoneAttr() if placement == Placement() else PlacementAttr(placement)
+    if isinstance(tensor.encoding, SizesAttr):
+        encoding = SizesAttr.of(tensor.encoding.data.sizes, encoding)
     return TensorType(tensor.element_type, tensor.shape, encoding)
 
 

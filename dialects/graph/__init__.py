@@ -1,4 +1,4 @@
-"""The `graph` dialect: what is computed, as a small set of tensor ops with static shapes."""
+"""The `graph` dialect: what is computed, as a small set of tensor ops."""
 
 from xdsl.ir import Dialect
 
@@ -30,6 +30,7 @@ from clmlc.dialects.graph.ops import (
     ResizeBilinearOp,
     ScanOp,
     ScatterOp,
+    SizeListOp,
     SliceOp,
     SoftmaxOp,
     TopKOp,
@@ -37,6 +38,7 @@ from clmlc.dialects.graph.ops import (
     create_op,
 )
 from clmlc.dialects.provenance import OriginAttr
+from clmlc.dialects.sizes.syntax import SizesAttr
 
 __all__ = [
     "BatchNormOp",
@@ -67,6 +69,7 @@ __all__ = [
     "ResizeBilinearOp",
     "ScanOp",
     "ScatterOp",
+    "SizeListOp",
     "SliceOp",
     "SoftmaxOp",
     "TopKOp",
@@ -76,4 +79,6 @@ __all__ = [
     "create_op",
 ]
 
-Graph = Dialect("graph", [ConstantOp, HostOp, *PRIMITIVE_OPS], [DataAttr, OpaqueType, OriginAttr])
+Graph = Dialect(
+    "graph", [ConstantOp, HostOp, *PRIMITIVE_OPS], [DataAttr, OpaqueType, OriginAttr, SizesAttr]
+)

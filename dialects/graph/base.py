@@ -16,7 +16,7 @@ from clmlc.dialects.graph.settings import Setting, Word
 from clmlc.dialects.primitives import IllFormed, Primitive, Spec
 from clmlc.dialects.primitives.base import require_within_limits
 from clmlc.dialects.provenance import parse_attributes, print_attributes
-from clmlc.dialects.tensors import dtype_of, is_element_type, shape_of, tensor_type
+from clmlc.dialects.tensors import dtype_of, has_known_shape, is_element_type, shape_of, tensor_type
 
 
 def spec_of(type_: Attribute) -> Spec:
@@ -24,8 +24,8 @@ def spec_of(type_: Attribute) -> Spec:
     tensor = cast(TensorType[Attribute], type_)
     if not isinstance(type_, TensorType) or not is_element_type(tensor.element_type):
         raise VerifyException(f"{tensor} is not a tensor of bool, integers or floats")
-    if not tensor.has_static_shape():
-        raise VerifyException(f"{tensor} does not have a static shape")
+    if not has_known_shape(tensor):
+        raise VerifyException(f"{tensor} does not have a static shape, or sizes from 1 up")
     spec = Spec(shape_of(tensor), dtype_of(tensor))
     try:
         require_within_limits(spec)

@@ -39,6 +39,13 @@ class IotaOp(GraphOp):
     axis = Int()
 
 
+@graph_op_definition(primitives.SizeList)
+class SizeListOp(GraphOp):
+    name = "graph.size_list"
+
+    values = Ints()
+
+
 @graph_op_definition(primitives.Reshape)
 class ReshapeOp(GraphOp):
     name = "graph.reshape"
@@ -242,6 +249,7 @@ PRIMITIVE_OPS: tuple[type[GraphOp], ...] = (
     CastOp,
     BitcastOp,
     IotaOp,
+    SizeListOp,
     ReshapeOp,
     TransposeOp,
     SliceOp,

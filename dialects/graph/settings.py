@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from xdsl.dialects.builtin import (
     BoolAttr,
-    DenseArrayBase,
     Float64Type,
     FloatAttr,
     IntegerAttr,
@@ -19,6 +18,13 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from clmlc.dialects.graph.numbers import format_float, parse_number
+from clmlc.dialects.sizes.syntax import (
+    INTEGERS,
+    integers_attribute,
+    integers_of,
+    parse_sizes,
+    sizes_text,
+)
 
 T = TypeVar("T")
 
@@ -81,24 +87,25 @@ class Int(Setting[int]):
         return cast(IntegerAttr, attribute).value.data
 
     def parse(self, parser: Parser) -> int:
-        return _parse_int64(parser)
+        return _in_64_bits(parser, parser.parse_integer(allow_boolean=False))
 
 
 class Ints(Setting[tuple[int, ...]]):
-    STORED_AS = DenseArrayBase.constr(i64)
+    """Any of them may be a variable size."""
+
+    STORED_AS = INTEGERS
 
     def encode(self, value: tuple[int, ...]) -> Attribute:
-        return DenseArrayBase.from_list(i64, value)
+        return integers_attribute(value)
 
     def decode(self, attribute: Attribute) -> tuple[int, ...]:
-        return cast(DenseArrayBase[Any], attribute).get_values()
+        return integers_of(attribute)
 
     def parse(self, parser: Parser) -> tuple[int, ...]:
-        delimiter = parser.Delimiter.SQUARE
-        return tuple(parser.parse_comma_separated_list(delimiter, lambda: _parse_int64(parser)))
+        return tuple(_in_64_bits(parser, value) for value in parse_sizes(parser))
 
     def print(self, printer: Printer, value: tuple[int, ...]) -> None:
-        printer.print_string(str(list(value)))
+        printer.print_string(sizes_text(value))
 
 
 class Flag(Setting[bool]):
@@ -133,8 +140,7 @@ class Real(Setting[float]):
         printer.print_string(format_float(value))
 
 
-def _parse_int64(parser: Parser) -> int:
-    value = parser.parse_integer(allow_boolean=False)
-    if not -(2**63) <= value < 2**63:
+def _in_64_bits(parser: Parser, value: int) -> int:
+    if type(value) is int and not -(2**63) <= value < 2**63:
         parser.raise_error(f"{value} does not fit in 64 bits")
     return value

@@ -38,7 +38,7 @@ from clmlc.dialects.opencl.base import parse_value, parse_values, require
 from clmlc.dialects.opencl.kernel import KernelOp, parse_sizes
 from clmlc.dialects.opencl.types import argument_type
 from clmlc.dialects.provenance import parse_attributes, print_attributes
-from clmlc.dialects.tensors import dtype_of, is_element_type, shape_of, tensor_type
+from clmlc.dialects.tensors import dtype_of, has_known_shape, is_element_type, shape_of, tensor_type
 
 _PLACES = ("offset", "pitch", "image")
 
@@ -110,7 +110,7 @@ class AllocateOp(IRDLOperation):
         type_ = self.result.type
         if isa(type_, TensorType):
             require(
-                type_.has_static_shape() and is_element_type(type_.get_element_type()),
+                has_known_shape(type_) and is_element_type(type_.get_element_type()),
                 "a tensor needs a static shape, and booleans, integers or floats",
             )
         require(

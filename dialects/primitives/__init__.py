@@ -14,7 +14,14 @@ from clmlc.dialects.primitives.movement import (
     Slice,
     Transpose,
 )
-from clmlc.dialects.primitives.pointwise import BatchNorm, Bitcast, Cast, Elementwise, Iota
+from clmlc.dialects.primitives.pointwise import (
+    BatchNorm,
+    Bitcast,
+    Cast,
+    Elementwise,
+    Iota,
+    SizeList,
+)
 from clmlc.dialects.primitives.reduction import (
     LayerNorm,
     Matmul,
@@ -53,6 +60,7 @@ __all__ = [
     "Scan",
     "Scatter",
     "Shape",
+    "SizeList",
     "Slice",
     "Softmax",
     "Spec",
@@ -84,6 +92,7 @@ PRIMITIVES: dict[str, type[Primitive]] = {
         ResizeBilinear,
         Scan,
         Scatter,
+        SizeList,
         Slice,
         Softmax,
         TopK,

@@ -2,14 +2,16 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self, cast
 
 import numpy as np
 
 from clmlc.dialects.dtypes import DType, arithmetic_dtype, kind_of
 from clmlc.dialects.functions import Array
+from clmlc.dialects.sizes import Size, Symbol, least, symbols_of, typical
+from clmlc.dialects.sizes.relations import broadcast_size, must_be_at_least, must_match
 
 Shape = tuple[int, ...]
 
@@ -42,6 +44,10 @@ class Spec:
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
+    @property
+    def typical(self) -> "Spec":
+        return Spec(tuple(map(typical, self.shape)), self.dtype)
+
 
 @dataclass(frozen=True)
 class Primitive(ABC):
@@ -56,6 +62,21 @@ class Primitive(ABC):
     @abstractmethod
     def compute(self, operands: Sequence[Array], result: Spec) -> Array:
         """The result, in any dtype that converts to the right one."""
+
+    @property
+    def symbols(self) -> frozenset[Symbol]:
+        """Those in the settings."""
+        lists = (cast(Shape, each) for each in vars(self).values() if isinstance(each, tuple))
+        return symbols_of(size for each in lists for size in each)
+
+    def with_sizes(self, change: Callable[[int], int]) -> Self:
+        """With `change` applied to each variable size in the settings."""
+        changed = {
+            name: tuple(change(x) if type(x) is Size else x for x in cast(Shape, each))
+            for name, each in vars(self).items()
+            if isinstance(each, tuple)
+        }
+        return replace(self, **changed)
 
     def work(self, operands: Sequence[Spec], result: Spec) -> int:
         """Roughly, the scalar operations that `compute` does."""
@@ -77,11 +98,13 @@ def require(condition: object, message: str) -> None:
 
 
 def require_within_limits(spec: Spec) -> None:
-    require(min(spec.shape, default=0) >= 0, f"shape {list(spec.shape)} has a negative size")
+    """A runtime checks the variable sizes."""
+    is_sound = all(must_be_at_least(size, 0) for size in spec.shape)
+    require(is_sound, f"shape {list(spec.shape)} has a negative size")
     require(spec.rank <= MAX_RANK, f"rank {spec.rank} is over the limit of {MAX_RANK}")
     # An empty tensor's other axes still size the loops and index tables that describe it.
     extent = math.prod(size for size in spec.shape if size)
-    if extent > MAX_TENSOR_ELEMENTS or spec.nbytes > MAX_TENSOR_BYTES:
+    if least(extent) > MAX_TENSOR_ELEMENTS or least(spec.nbytes) > MAX_TENSOR_BYTES:
         raise IllFormed(
             f"a {spec.dtype} tensor of shape {list(spec.shape)} is over the limit of "
             f"{MAX_TENSOR_ELEMENTS:,} elements and {MAX_TENSOR_BYTES >> 30} GiB for one tensor"
@@ -103,7 +126,7 @@ def require_choice(setting: str, value: str, choices: Sequence[str]) -> None:
 
 
 def require_shape(role: str, operand: Spec, shape: Sequence[int]) -> None:
-    if operand.shape != tuple(shape):
+    if not must_match(operand.shape, shape):
         raise IllFormed(f"{role} must have shape {list(shape)}, not {list(operand.shape)}")
 
 
@@ -123,12 +146,16 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     result = [1] * rank
     for shape in shapes:
         for axis, size in enumerate(shape, rank - len(shape)):
-            if result[axis] == 1:
-                result[axis] = size
-            elif size not in (1, result[axis]):
+            joint = broadcast_size(result[axis], size)
+            if joint is None:
                 listed = " and ".join(str(list(each)) for each in shapes)
                 raise IllFormed(f"shapes {listed} do not broadcast")
+            result[axis] = joint
     return tuple(result)
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    return must_match(broadcast_shapes(target, shape), target)
 
 
 def resized(shape: Shape, axis: int, size: int) -> Shape:

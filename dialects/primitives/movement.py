@@ -12,7 +12,7 @@ from clmlc.dialects.primitives.base import (
     Primitive,
     Shape,
     Spec,
-    broadcast_shapes,
+    broadcasts_to,
     common_dtype,
     compact,
     require,
@@ -21,8 +21,14 @@ from clmlc.dialects.primitives.base import (
     require_shape,
     resized,
 )
+from clmlc.dialects.sizes import larger
+from clmlc.dialects.sizes.relations import must_be_at_least, must_equal, must_match
 
 INDEX_DTYPES = (np.dtype(np.int32), np.dtype(np.int64))
+
+
+def _is_inside(index: int, size: int) -> bool:
+    return must_be_at_least(index, 0) and must_be_at_least(size - 1, index)
 
 
 @dataclass(frozen=True)
@@ -35,7 +41,7 @@ class Reshape(Primitive):
     def infer(self, operands: Sequence[Spec]) -> Spec:
         (x,) = operands
         require(
-            x.size == math.prod(self.shape),
+            must_equal(x.size, math.prod(self.shape)),
             f"cannot reshape {list(x.shape)} to {list(self.shape)}",
         )
         return Spec(self.shape, x.dtype)
@@ -83,7 +89,7 @@ class Slice(Primitive):
             first = self.starts[axis]
             last = first + (size - 1) * self.steps[axis]
             require(
-                size == 0 or (min(first, last) >= 0 and max(first, last) < x.shape[axis]),
+                size == 0 or all(_is_inside(end, x.shape[axis]) for end in (first, last)),
                 f"indices {first} to {last} leave axis {axis}, of size {x.shape[axis]}",
             )
         return Spec(self.shape, x.dtype)
@@ -103,7 +109,7 @@ class Broadcast(Primitive):
     def infer(self, operands: Sequence[Spec]) -> Spec:
         (x,) = operands
         require(
-            broadcast_shapes(x.shape, self.shape) == self.shape,
+            broadcasts_to(x.shape, self.shape),
             f"cannot broadcast {list(x.shape)} to {list(self.shape)}",
         )
         return Spec(self.shape, x.dtype)
@@ -126,7 +132,7 @@ class Concat(Primitive):
         for operand in operands:
             require(
                 operand.rank == first.rank
-                and resized(operand.shape, self.axis, 0) == resized(first.shape, self.axis, 0),
+                and must_match(*(resized(x.shape, self.axis, 0) for x in (operand, first))),
                 f"{list(first.shape)} and {list(operand.shape)} differ off axis {self.axis}",
             )
         total = sum(operand.shape[self.axis] for operand in operands)
@@ -153,13 +159,14 @@ class Pad(Primitive):
         require_choice("mode", self.mode, ("constant", "reflect", "edge", "wrap"))
         require_shape("the value", value, ())
         require(len(self.low) == len(self.high) == x.rank, f"low and high need {x.rank} entries")
-        require(min(self.low + self.high, default=0) >= 0, "padding cannot be negative")
+        require(all(side >= 0 for side in self.low + self.high), "padding cannot be negative")
         sides = list(zip(self.low, x.shape, self.high, strict=True))
         for low, size, high in sides:
-            reach = {"reflect": size - 1, "wrap": size, "edge": math.inf if size else 0}
+            widest = larger(low, high)
+            needed = {"reflect": widest + 1, "wrap": widest, "edge": 1}.get(self.mode, 0)
             require(
-                max(low, high) <= max(reach.get(self.mode, math.inf), 0),
-                f"an axis of size {size} is too short for {max(low, high)} of {self.mode} padding",
+                widest == 0 or must_be_at_least(size, needed),
+                f"an axis of size {size} is too short for {widest} of {self.mode} padding",
             )
         return Spec(tuple(map(sum, sides)), common_dtype(operands))
 
@@ -195,11 +202,12 @@ class Gather(Primitive):
                 require(size or 0 in self.shape, "cannot gather from an empty axis")
             else:
                 require_axis(axis, len(self.shape))
-                require(self.shape[axis] <= size, f"result axis {axis} is longer than the data's")
+                fits = must_be_at_least(size, self.shape[axis])
+                require(fits, f"result axis {axis} is longer than the data's")
         for index in indices:
             require(index.dtype in INDEX_DTYPES, f"indices cannot be {index.dtype}")
             require(
-                broadcast_shapes(index.shape, self.shape) == self.shape,
+                broadcasts_to(index.shape, self.shape),
                 f"indices {list(index.shape)} do not broadcast to {list(self.shape)}",
             )
         return Spec(self.shape, data.dtype)

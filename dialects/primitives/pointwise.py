@@ -101,6 +101,25 @@ class Iota(Primitive):
 
 
 @dataclass(frozen=True)
+class SizeList(Primitive):
+    """Sizes as data: the elements in row-major order, of which any may vary."""
+
+    NAME = "size_list"
+    shape: Shape
+    dtype: DType
+    values: tuple[int, ...]
+
+    def infer(self, operands: Sequence[Spec]) -> Spec:
+        result = Spec(self.shape, self.dtype)
+        require(result.size == len(self.values), f"there must be {result.size} values")
+        require(kind_of(self.dtype) in "iuf", "the result must be numeric")
+        return result
+
+    def compute(self, operands: Sequence[Array], result: Spec) -> Array:
+        return np.array(self.values).reshape(self.shape)
+
+
+@dataclass(frozen=True)
 class BatchNorm(Primitive):
     """(x - mean) / sqrt(variance + epsilon) * scale + bias, with parameters along axis 1.
 

@@ -20,6 +20,7 @@ from clmlc.dialects.primitives.base import (
     widened,
 )
 from clmlc.dialects.primitives.movement import INDEX_DTYPES
+from clmlc.dialects.sizes.relations import must_be_at_least, must_equal
 
 _COMBINERS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -102,7 +103,7 @@ class Matmul(Primitive):
         a, b = operands
         require(min(a.rank, b.rank) >= 2, "operands need rank 2 or more")
         require(
-            a.shape[-1] == b.shape[-2],
+            must_equal(a.shape[-1], b.shape[-2]),
             f"the inner sizes of {list(a.shape)} and {list(b.shape)} differ",
         )
         batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -219,7 +220,8 @@ class TopK(Primitive):
         (x,) = operands
         common_dtype(operands, "iuf")
         require(x.rank >= 1, "the input needs an axis")
-        require(0 <= self.k <= x.shape[-1], f"k is {self.k}, but the axis has size {x.shape[-1]}")
+        fits = self.k >= 0 and must_be_at_least(x.shape[-1], self.k)
+        require(fits, f"k is {self.k}, but the axis has size {x.shape[-1]}")
         return Spec((*x.shape[:-1], self.k), np.dtype(np.int32))
 
     def compute(self, operands: Sequence[Array], result: Spec) -> Array:

@@ -20,6 +20,7 @@ from clmlc.dialects.primitives.base import (
     resized,
     widened,
 )
+from clmlc.dialects.sizes.relations import must_be_at_least, must_equal
 
 _TAP_OVERHEAD = 20_000
 """What the Python loop spends on each tap, in scalar operations."""
@@ -46,7 +47,9 @@ class Sliding(Primitive):
             min(window + self.strides + self.dilations) > 0,
             "the window, strides and dilations must be positive",
         )
-        require(min(self.pads_low + self.pads_high) >= 0, "padding cannot be negative")
+        require(
+            all(side >= 0 for side in self.pads_low + self.pads_high), "padding cannot be negative"
+        )
         return tuple((k - 1) * d + 1 for k, d in zip(window, self.dilations, strict=True))
 
     def room(self, x: Spec, window: Shape) -> Shape:
@@ -79,7 +82,7 @@ class Convolution(Sliding):
             f"weights {list(weights.shape)} do not divide into {self.groups} groups",
         )
         require(
-            x.shape[1] == inputs,
+            must_equal(x.shape[1], inputs),
             f"the input has {x.shape[1]} channels, but the weights take {inputs}",
         )
         for operand in bias:
@@ -117,7 +120,8 @@ class Conv(Convolution):
     def infer(self, operands: Sequence[Spec]) -> Spec:
         x, weights = operands[:2]
         room = self.room(x, weights.shape[2:])
-        require(min(room) >= 0, "the window is larger than the padded input")
+        fits = all(must_be_at_least(free, 0) for free in room)
+        require(fits, "the window is larger than the padded input")
         self.check(operands, weights.shape[1] * self.groups, weights.shape[0])
         sizes = (free // stride + 1 for free, stride in zip(room, self.strides, strict=True))
         return Spec((x.shape[0], weights.shape[0], *sizes), common_dtype(operands, "iuf"))
@@ -151,8 +155,9 @@ class ConvTranspose(Convolution):
         )
         for axis, span in enumerate(spans):
             cropped = self.pads_low[axis] + self.pads_high[axis]
-            least = (x.shape[2 + axis] - 1) * self.strides[axis] + span - cropped
-            require(self.shape[2 + axis] >= least, f"result axis {2 + axis} is below {least}")
+            fewest = (x.shape[2 + axis] - 1) * self.strides[axis] + span - cropped
+            fits = must_be_at_least(self.shape[2 + axis], fewest)
+            require(fits, f"result axis {2 + axis} is below {fewest}")
         return Spec(self.shape, common_dtype(operands, "iuf"))
 
     def compute(self, operands: Sequence[Array], result: Spec) -> Array:
@@ -187,9 +192,10 @@ class Pool(Sliding):
         )
         for axis, (free, stride) in enumerate(zip(room, self.strides, strict=True), 2):
             fewest, most = free // stride + 1, ceil_div(free, stride) + 1
-            require(most >= 0, "the window is larger than the padded input")
+            require(must_be_at_least(most, 0), "the window is larger than the padded input")
             require(
-                fewest <= self.shape[axis] <= most,
+                must_be_at_least(self.shape[axis], fewest)
+                and must_be_at_least(most, self.shape[axis]),
                 f"result axis {axis} has size {self.shape[axis]}, but {fewest} windows fit",
             )
         return Spec(self.shape, common_dtype(operands, "iuf" if self.kind == "max" else "f"))
@@ -234,7 +240,7 @@ class ResizeBilinear(Primitive):
         require_choice("mode", self.mode, ("align_corners", "half_pixel", "asymmetric"))
         require(x.rank == len(self.shape) == 4, "the input and the result must have rank 4")
         require(self.shape[:2] == x.shape[:2], "only the last two axes can change")
-        require(min(x.shape[2:]) > 0, "cannot interpolate along an empty axis")
+        require(0 not in x.shape[2:], "cannot interpolate along an empty axis")
         return Spec(self.shape, common_dtype(operands, "f"))
 
     def taps(self, axis: int, size: int) -> tuple[Array, Array, Array]:

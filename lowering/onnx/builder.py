@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -10,12 +10,19 @@ from onnx import TypeProto
 
 from clmlc._common.contents import derived
 from clmlc.dialects import primitives
+from clmlc.dialects.dtypes import DType
+from clmlc.dialects.functions import Array
 from clmlc.dialects.primitives import IllFormed, Primitive, Spec
 from clmlc.dialects.primitives.base import require_within_limits
 from clmlc.dialects.primitives.folding import FoldingBudget
+from clmlc.dialects.sizes import Symbol, symbols_of
+from clmlc.dialects.sizes.tracing import current_tracer
+from clmlc.lowering.onnx import size_arithmetic
 from clmlc.lowering.onnx.dtypes import is_narrow
 from clmlc.lowering.onnx.errors import Unsupported
-from clmlc.lowering.onnx.tensor import Tensor
+from clmlc.lowering.onnx.size_arithmetic import object_array, symbols_in
+from clmlc.lowering.onnx.tensor import Sources, Tensor
+from clmlc.lowering.onnx.tracer import SizeTracer
 
 _ALWAYS_FOLDED = 1024
 """Shape arithmetic is no larger than this, and folds even when the budget is spent."""
@@ -63,6 +70,11 @@ class Builder:
         """The name and op type of the ONNX node that new instructions come from."""
 
     def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+        """A number, or a flat list of them, may also have variable sizes."""
+        listed = cast(Sequence[Any], values if isinstance(values, list | tuple) else [values])
+        if symbols_of(listed):
+            sizes = object_array(listed, (len(listed),) if listed is values else ())
+            return self._of_sizes(sizes, np.dtype(np.int64)).cast(dtype or np.int64)
         array = np.asarray(values, dtype)
         spec = Spec(array.shape, array.dtype)
         require_within_limits(spec)
@@ -83,19 +95,22 @@ class Builder:
         axis = parts[0].axis(axis)
         primitive = primitives.Concat(axis)
         primitive.infer([part.spec for part in parts])
-        parts = [part for part in parts if part.shape[axis]] or parts[:1]
+        parts = [part for part in parts if part.shape[axis] != 0] or parts[:1]
         return parts[0] if len(parts) == 1 else self.apply(primitive, *parts)
 
     def stack(self, parts: Sequence[Tensor], axis: int) -> Tensor:
         return self.concat([part.unsqueeze(axis) for part in parts], axis)
 
     def placeholder(
-        self, shape: Sequence[int], dtype: DTypeLike, sources: frozenset[str] | None = None
+        self, shape: Sequence[int], dtype: DTypeLike, sources: Sources = None
     ) -> Tensor:
         """A run-time tensor: a model input, or a result of a foreign op."""
         spec = Spec(tuple(shape), np.dtype(dtype))
         require_within_limits(spec)
-        return Tensor(self, spec, None if spec.size else np.empty(spec.shape, dtype), sources)
+        _admit(spec)
+        if spec.size == 0 and not symbols_of(spec.shape):
+            return Tensor(self, spec, np.empty(spec.shape, dtype), sources)
+        return Tensor(self, spec, None, sources)
 
     def foreign(
         self,
@@ -114,12 +129,18 @@ class Builder:
                     raise Unsupported(f"{spec.dtype} can only be moved, cast and dequantised")
         result = primitive.infer(specs)
         require_within_limits(result)
-        if result.size == 0:
+        _admit(result)
+        symbols = symbols_of(result.shape) | primitive.symbols
+        if result.size == 0 and not symbols:
             return self.constant(np.empty(result.shape, result.dtype))
         arrays = [operand.array for operand in operands if operand.array is not None]
-        folds = len(arrays) == len(operands) and self._affords(primitive, specs, result)
+        is_known = len(arrays) == len(operands) and not symbols
+        folds = is_known and self._affords(primitive, specs, result)
+        sizes = None if is_known or symbols else _followed(primitive, operands, result)
+        if sizes is not None and (result.dtype.kind != "f" or not symbols_in(sizes)):
+            return self._of_sizes(sizes, result.dtype)
         array = derived(arrays, primitive, lambda: primitive.evaluate(*arrays)) if folds else None
-        tensor = Tensor(self, result, array, _common_sources(operands))
+        tensor = Tensor(self, result, array, _common_sources(operands, symbols), sizes=sizes)
         # A kernel computes an index faster than it loads one, so iota stays an op.
         if not folds or isinstance(primitive, primitives.Iota):
             self.instructions.append(Instruction(primitive, operands, (tensor,), self.nodes))
@@ -136,6 +157,16 @@ class Builder:
         earlier = self.checks.get(place + message)
         self.checks[place + message] = failed if earlier is None else earlier | failed
 
+    def _of_sizes(self, sizes: Array, dtype: DType) -> Tensor:
+        symbols = symbols_in(sizes)
+        if not symbols:
+            return self.constant(sizes.astype(dtype))
+        elements = tuple(map(size_arithmetic.whole, sizes.flat))
+        tensor = Tensor(self, Spec(sizes.shape, dtype), None, symbols, sizes=sizes)
+        primitive = primitives.SizeList(sizes.shape, dtype, elements)
+        self.instructions.append(Instruction(primitive, (), (tensor,), self.nodes))
+        return tensor
+
     def _affords(self, primitive: Primitive, operands: Sequence[Spec], result: Spec) -> bool:
         if self.budget is None or isinstance(primitive, primitives.Broadcast):
             return True
@@ -143,8 +174,22 @@ class Builder:
         return is_small or self.budget.spend(primitive, operands, result)
 
 
-def _common_sources(operands: Sequence[Tensor]) -> frozenset[str] | None:
-    sources = frozenset[str]()
+def _admit(spec: Spec) -> None:
+    if isinstance(tracer := current_tracer(), SizeTracer):
+        tracer.admit(spec.shape)
+
+
+def _followed(primitive: Primitive, operands: Sequence[Tensor], result: Spec) -> Array | None:
+    """The elements of the result, if this is arithmetic on shapes."""
+    known = [x.array if x.sizes is None else x.sizes for x in operands]
+    arrays = [array for array in known if array is not None]
+    if len(arrays) < len(operands) or result.size > size_arithmetic.MAX_ELEMENTS:
+        return None
+    return size_arithmetic.follow(primitive, arrays, [x.spec for x in operands], result)
+
+
+def _common_sources(operands: Sequence[Tensor], symbols: frozenset[Symbol]) -> Sources:
+    sources = frozenset[str | Symbol](symbols)
     for operand in operands:
         if operand.array is None:
             if operand.sources is None:

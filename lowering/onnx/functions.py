@@ -14,6 +14,7 @@ from onnx import (
     helper,
 )
 
+from clmlc.dialects.sizes import Size
 from clmlc.lowering.onnx.node import domain_of
 from clmlc.lowering.onnx.protos import nested_nodes
 from clmlc.lowering.onnx.tensor import Tensor
@@ -77,7 +78,9 @@ def _type_of(tensor: Tensor | None) -> TypeProto:
     if tensor is None:
         return TypeProto()
     element_type = helper.np_dtype_to_tensor_dtype(tensor.dtype)
-    return helper.make_tensor_type_proto(element_type, tensor.shape)
+    return helper.make_tensor_type_proto(
+        element_type, [None if type(size) is Size else size for size in tensor.shape]
+    )
 
 
 def bound_body(function: FunctionProto, call: NodeProto) -> list[NodeProto]:

@@ -1,4 +1,4 @@
-"""From an ONNX model, at fixed input shapes, to a module of the graph dialect."""
+"""From an ONNX model to a module of the graph dialect."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,7 @@ from clmlc.dialects.functions import Array
 from clmlc.dialects.primitives import IllFormed
 from clmlc.dialects.primitives.folding import FoldingBudget
 from clmlc.dialects.provenance import Origin, set_origin
+from clmlc.dialects.sizes.relations import peek
 from clmlc.errors import Error
 from clmlc.lowering.onnx.builder import Builder, Opaque
 from clmlc.lowering.onnx.dtypes import is_tensor_dtype
@@ -21,6 +22,7 @@ from clmlc.lowering.onnx.protos import describe
 from clmlc.lowering.onnx.registry import Operators
 from clmlc.lowering.onnx.scope import Context, Dynamic, Scope
 from clmlc.lowering.onnx.signature import ValueInfo, contradicts, inputs_of, type_text
+from clmlc.lowering.onnx.size_arithmetic import whole
 from clmlc.lowering.onnx.support import check_support
 from clmlc.lowering.onnx.tensor import Tensor
 
@@ -38,7 +40,8 @@ def import_model(
 ) -> ModuleOp:
     """Imports a model that `load_model` gave.
 
-    `shapes` fixes variable dimensions; None there makes the input opaque. The inputs in `values`
+    `shapes` gives the open dimensions, as variable sizes only under `import_variable`;
+    None there makes the input opaque. The inputs in `values`
     are compiled in, and remain as unused arguments. An input that has an initializer is an
     argument only if one of the two names it. If an input decides a shape or an attribute, this
     raises `ValuesNeeded`, unless `specialise` is off, which treats all inputs as data.
@@ -89,7 +92,7 @@ def _argument(
     is_opaque = info.name in shapes and shape is None
     if is_opaque or info.dtype is None or not is_tensor_dtype(info.dtype):
         return Opaque(type_, info.name)
-    sizes = [int(size) for size in shape or () if not isinstance(size, str | None)]
+    sizes = [whole(size) for size in shape or () if not isinstance(size, str | None)]
     if shape is None or len(sizes) != len(shape):
         raise Error(
             f"input {info.name!r} has the variable shape {_shape_text(shape)}; "
@@ -97,7 +100,7 @@ def _argument(
         )
     if info.shape and not _fits(sizes, info.shape):
         raise Error(f"input {info.name!r} has shape {_shape_text(info.shape)}, not {sizes}")
-    is_small = len(sizes) <= 1 and math.prod(sizes) <= MAX_SPECIALISED_ELEMENTS
+    is_small = len(sizes) <= 1 and peek(math.prod(sizes)) <= MAX_SPECIALISED_ELEMENTS
     sources = frozenset([info.name]) if specialise and is_small else None
     try:
         tensor = builder.placeholder(sizes, info.dtype, sources)

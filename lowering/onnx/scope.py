@@ -11,6 +11,8 @@ from onnx import FunctionProto, GraphProto, NodeProto
 from clmlc.dialects.functions import Array
 from clmlc.dialects.primitives import IllFormed
 from clmlc.dialects.primitives.base import require
+from clmlc.dialects.sizes import Symbol, symbols_of
+from clmlc.dialects.sizes.tracing import current_tracer
 from clmlc.errors import Error
 from clmlc.lowering.onnx import functions
 from clmlc.lowering.onnx.admission import objection
@@ -24,7 +26,9 @@ from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.operators.table import OPERATORS
 from clmlc.lowering.onnx.protos import describe
 from clmlc.lowering.onnx.registry import Operators, outputs_of
+from clmlc.lowering.onnx.size_arithmetic import symbols_in
 from clmlc.lowering.onnx.tensor import Tensor
+from clmlc.lowering.onnx.tracer import Restart, SizeTracer
 
 
 class Dynamic(Protocol):
@@ -136,7 +140,12 @@ class Scope:
 
     def _run_node(self, proto: NodeProto) -> None:
         node = Node(proto, [self.lookup(name) if name else None for name in proto.input], self)
+        tracer = current_tracer()
+        if isinstance(tracer, SizeTracer):
+            tracer.node, tracer.node_symbols = self._describe(proto), _symbols_of(node.inputs)
         outputs = outputs_of(self._lower(node))
+        if isinstance(tracer, SizeTracer) and tracer.learned:
+            raise Restart
         for position, name in enumerate(proto.output):
             if name:
                 if position >= len(outputs):
@@ -203,6 +212,13 @@ class Scope:
             return describe(proto)
         name, op_type = self.builder.nodes[0]
         return f"node {name!r} ({op_type}), in a {proto.op_type} of its body"
+
+
+def _symbols_of(values: Sequence[Any]) -> frozenset[Symbol]:
+    """Those in the shapes of tensors, and in their elements if they are sizes."""
+    tensors = [value for value in values if isinstance(value, Tensor)]
+    in_elements = (symbols_in(x.sizes) for x in tensors if x.sizes is not None)
+    return symbols_of(size for x in tensors for size in x.shape).union(*in_elements)
 
 
 def evaluate_node(

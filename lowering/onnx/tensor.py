@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects import primitives
 from clmlc.dialects.dtypes import DType, arithmetic_dtype, kind_of
 from clmlc.dialects.functions import Array
 from clmlc.dialects.primitives import Shape, Spec
 from clmlc.dialects.primitives.base import compact, require, resized
+from clmlc.dialects.sizes import Symbol, least
+from clmlc.dialects.sizes.relations import must_be_at_least, must_equal
 from clmlc.lowering.onnx.errors import NotConstant
+from clmlc.lowering.onnx.size_arithmetic import whole
 
 if TYPE_CHECKING:
     from clmlc.lowering.onnx.builder import Builder
@@ -25,9 +30,26 @@ MAX_SETTING_ELEMENTS = 2**20
 """The longest operand that may be read as a list of sizes, axes or the like."""
 
 
+class Run(NamedTuple):
+    """Evenly spaced positions. Unlike in a `range`, they may vary."""
+
+    start: int
+    length: int
+    step: int = 1
+
+    @staticmethod
+    def between(start: int, stop: int, step: int = 1) -> Run:
+        length = ceil_div(stop - start, step)
+        return Run(start, length if length > 0 else 0, step)
+
+
+Sources = frozenset[str | Symbol] | None
+"""The small model inputs and the symbols that alone decide some elements. None stands for data."""
+
+
 @dataclass(eq=False)
 class Tensor:
-    """A tensor of static shape. Python numbers in its arithmetic take its dtype.
+    """A tensor, whose sizes may vary. Numbers and sizes in its arithmetic take its dtype.
 
     Axes may be negative everywhere, and reductions keep the axes that they reduce.
     """
@@ -36,10 +58,11 @@ class Tensor:
     spec: Spec
     array: Array | None
     """The elements, if they are known at compile time."""
-    sources: frozenset[str] | None
-    """The small model inputs that alone decide the elements. None if they depend on data."""
+    sources: Sources
     name: str = ""
     """The ONNX value that this is, if any."""
+    sizes: Array | None = None
+    """The elements as objects, if they are known in terms of variable sizes."""
 
     @property
     def shape(self) -> Shape:
@@ -72,16 +95,24 @@ class Tensor:
     # Values that decide a shape or an attribute.
 
     def value(self) -> Array:
-        require(self.size <= MAX_SETTING_ELEMENTS, f"{self.size} elements are too many for a shape")
-        if self.array is None:
-            raise NotConstant(self.sources)
-        return self.array
+        """Fixes the variable sizes that the elements depend on."""
+        count = least(self.size)
+        require(count <= MAX_SETTING_ELEMENTS, f"{self.size} elements are too many for a shape")
+        if self.array is not None:
+            return self.array
+        if self.sources is None:
+            raise NotConstant(None)
+        names = frozenset(each for each in self.sources if isinstance(each, str))
+        if not names:
+            operator.index(sum(each.size for each in self.sources if isinstance(each, Symbol)))
+        raise NotConstant(names)
 
     def integers(self) -> list[int]:
-        return [int(element) for element in self.value().flat]
+        """Any of them may be a variable size."""
+        return list(map(whole, (self.value() if self.sizes is None else self.sizes).flat))
 
     def integer(self) -> int:
-        return int(self.scalar().value())
+        return self.scalar().integers()[0]
 
     def real(self) -> float:
         return float(self.scalar().value())
@@ -195,7 +226,7 @@ class Tensor:
         if -1 in shape:
             known = -math.prod(shape)
             require(
-                shape.count(-1) == 1 and known > 0 and self.size % known == 0,
+                shape.count(-1) == 1 and known > 0 and must_equal(self.size % known, 0),
                 f"cannot reshape {list(self.shape)} to {list(shape)}",
             )
             shape = resized(shape, shape.index(-1), self.size // known)
@@ -246,12 +277,12 @@ class Tensor:
         spread = spread.broadcast(resized(spread.shape, axis + 1, times))
         return spread.reshape(*resized(self.shape, axis, self.shape[axis] * times))
 
-    def window(self, ranges: Sequence[range]) -> Tensor:
-        """The elements at `ranges`, one for each axis."""
-        shape = tuple(map(len, ranges))
-        starts = tuple(each.start if each else 0 for each in ranges)
-        steps = tuple(each.step if len(each) > 1 else 1 for each in ranges)
-        if shape == self.shape and not any(starts):
+    def window(self, runs: Sequence[Run]) -> Tensor:
+        """The elements at `runs`, one for each axis."""
+        shape = tuple(run.length for run in runs)
+        starts = tuple(0 if run.length == 0 else run.start for run in runs)
+        steps = tuple(1 if run.length in (0, 1) else run.step for run in runs)
+        if shape == self.shape and all(start == 0 for start in starts):
             return self
         return self.builder.apply(primitives.Slice(shape, starts, steps), self)
 
@@ -259,20 +290,31 @@ class Tensor:
         self, axis: int, start: int | None = None, stop: int | None = None, step: int = 1
     ) -> Tensor:
         """As Python slices do, along one axis."""
-        ranges = [range(size) for size in self.shape]
-        ranges[self.axis(axis)] = ranges[axis][start:stop:step]
-        return self.window(ranges)
+        runs = [Run(0, size) for size in self.shape]
+        size = self.shape[self.axis(axis)]
+        lowest, highest = (0, size) if step > 0 else (-1, size - 1)
+
+        def place(index: int | None, default: int) -> int:
+            if index is None:
+                return default
+            return max(index + size, lowest) if index < 0 else min(highest, index)
+
+        first, last = (lowest, highest) if step > 0 else (highest, lowest)
+        runs[axis] = Run.between(place(start, first), place(stop, last), step)
+        return self.window(runs)
 
     def at(self, axis: int, index: int) -> Tensor:
         """One position along `axis`, without that axis."""
         size = self.shape[self.axis(axis)]
-        require(-size <= index < size, f"index {index} is out of range for size {size}")
-        return self.slice(axis, index, index + 1 or None).squeeze(axis)
+        is_inside = must_be_at_least(size, -index if index < 0 else index + 1)
+        require(is_inside, f"index {index} is out of range for size {size}")
+        first = index + size if index < 0 else index
+        return self.slice(axis, first, first + 1).squeeze(axis)
 
     def split(self, axis: int, sizes: Sequence[int]) -> list[Tensor]:
         total = self.shape[self.axis(axis)]
         require(
-            sum(sizes) == total and min(sizes, default=0) >= 0,
+            must_equal(sum(sizes), total) and all(size >= 0 for size in sizes),
             f"cannot split an axis of size {total} into {list(sizes)}",
         )
         ends = zip(sizes, accumulate(sizes), strict=True)
@@ -285,7 +327,7 @@ class Tensor:
         value: Tensor | float = 0,
         mode: str = "constant",
     ) -> Tensor:
-        if not any((*low, *high)):
+        if all(side == 0 for side in (*low, *high)):
             return self
         primitive = primitives.Pad(mode, tuple(low), tuple(high))
         fill = self.like(value).scalar()

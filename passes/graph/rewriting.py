@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
-from xdsl.dialects.builtin import ModuleOp, NoneAttr, TensorType
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.dialects.builtin import ModuleOp, NoneAttr
+from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, PatternRewriteWalker, RewritePattern
 from xdsl.rewriter import InsertPoint
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
@@ -17,7 +17,7 @@ from clmlc.dialects.graph import ConstantOp, ElementwiseOp, GraphOp, constant_ar
 from clmlc.dialects.primitives import Cast, Elementwise, Primitive
 from clmlc.dialects.primitives.folding import FoldingBudget
 from clmlc.dialects.provenance import ORIGIN, inherit, origin_of, set_origin, value_name_of
-from clmlc.dialects.tensors import dtype_of
+from clmlc.dialects.tensors import dtype_of, encoding_of
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -93,7 +93,7 @@ def producer(value: SSAValue, kind: type[OpT]) -> OpT | None:
     """The op of this kind that defines `value`, unless the IR asks for `value` to be stored."""
     if not isinstance(value.owner, kind):
         return None
-    is_placed = not isinstance(cast(TensorType[Attribute], value.type).encoding, NoneAttr)
+    is_placed = not isinstance(encoding_of(value.type), NoneAttr)
     return None if is_placed else value.owner
 
 

@@ -14,7 +14,9 @@ from clmlc.lowering.onnx.signature import declared_dtype, declared_shape
 
 
 def tensor_type(dtype: DType, shape: Shape | None) -> TypeProto:
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(dtype), shape)
+    """The host needs numbers, so this fixes any variable size."""
+    sizes = None if shape is None else list(map(int, shape))
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(dtype), sizes)
 
 
 def open_type_of(value: Value) -> TypeProto:

@@ -12,8 +12,9 @@ from clmlc.lowering.onnx.errors import Unsupported
 from clmlc.lowering.onnx.narrow import convert
 from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.registry import Operators
+from clmlc.lowering.onnx.size_arithmetic import Ratio
 from clmlc.lowering.onnx.stored_tensors import densify
-from clmlc.lowering.onnx.tensor import Tensor
+from clmlc.lowering.onnx.tensor import Run, Tensor
 
 OPERATORS = Operators()
 
@@ -45,10 +46,19 @@ def constant_of_shape(node: Node, shape: Tensor) -> Tensor:
 
 @OPERATORS.define("Range", widen=True)
 def range_(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
-    first, end, step = (x.scalar().value().item() for x in (start, limit, delta))
+    bounds = [x.scalar() for x in (start, limit, delta)]
+    if any(x.sizes is not None for x in bounds) and all(map(_is_whole, bounds)):
+        run = Run.between(bounds[0].integer(), bounds[1].integer(), int(bounds[2].integer()))
+        return node.builder.iota((run.length,), 0, start.dtype) * run.step + run.start
+    first, end, step = (x.value().item() for x in bounds)
     require(step != 0, "delta cannot be 0")
     count = math.ceil((end - first) / step) if start.is_float else -((first - end) // step)
     return node.builder.iota((max(count, 0),), 0, start.dtype) * step + first
+
+
+def _is_whole(scalar: Tensor) -> bool:
+    element = (scalar.value() if scalar.sizes is None else scalar.sizes).item()
+    return element.denominator == 1 if isinstance(element, Ratio) else element % 1 == 0
 
 
 @OPERATORS.define("EyeLike")

@@ -5,12 +5,18 @@ import numpy as np
 from clmlc.dialects import primitives
 from clmlc.dialects.functions import Array
 from clmlc.dialects.primitives.base import require
+from clmlc.dialects.sizes import Size
+from clmlc.dialects.sizes.relations import must_be_at_least
 from clmlc.lowering.onnx.tensor import Tensor
 
 
 def checked_indices(indices: Tensor, size: int) -> Tensor:
     """Indices in [-size, size) as non-negative int32. Any other index fails the run."""
     require(indices.dtype.kind == "i", f"indices cannot be {indices.dtype}")
+    if indices.array is not None and indices.size and type(size) is Size:
+        needed = max(-int(indices.array.min()), int(indices.array.max()) + 1)
+        require(must_be_at_least(size, needed), f"an index is out of range for an axis of {size}")
+        return (indices < 0).select(indices + size, indices).cast(np.int32)
     indices.builder.check(
         (indices < -size) | (indices >= size), f"an index is out of range for an axis of {size}"
     )
@@ -26,6 +32,8 @@ def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
         mapped = _as_index_map(x, indices.array.reshape(-1), axis)
         if mapped is not None:
             return mapped.reshape(*shape)
+    if indices.sizes is not None and indices.size == 1:
+        return x.at(axis, indices.integer()).reshape(*shape)
     index = indices.reshape(*(1,) * len(before), *indices.shape, *(1,) * len(after))
     return x.gather(shape, *range(axis), index, *range(axis + indices.rank, len(shape)))
 

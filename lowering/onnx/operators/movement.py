@@ -7,10 +7,12 @@ import numpy as np
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects import primitives
 from clmlc.dialects.primitives.base import broadcast_shapes, require, resized
+from clmlc.dialects.sizes import larger, smaller
+from clmlc.dialects.sizes.relations import is_equal, must_be_at_least, must_equal
 from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.operators.indices import take
 from clmlc.lowering.onnx.registry import Operators
-from clmlc.lowering.onnx.tensor import Tensor
+from clmlc.lowering.onnx.tensor import Run, Tensor
 
 OPERATORS = Operators()
 
@@ -24,7 +26,8 @@ def listed(node: Node, name: str, operand: Tensor | None) -> list[int] | None:
 
 @OPERATORS.define("Reshape")
 def reshape(node: Node, x: Tensor, shape: Tensor) -> Tensor:
-    sizes = shape.integers()
+    # Zero and -1 have meanings of their own, which a variable size must never take on.
+    sizes = [size if size > 0 else int(size) for size in shape.integers()]
     if not node.flag("allowzero"):
         require(0 not in sizes[x.rank :], f"{sizes} copies an axis that {list(x.shape)} lacks")
         if x.size == 0 and -1 in sizes:
@@ -50,9 +53,13 @@ def as_matrix(x: Tensor, axis: int) -> Tensor:
 
 @OPERATORS.define("Squeeze")
 def squeeze(node: Node, x: Tensor, axes: Tensor | None = None) -> Tensor:
-    chosen = listed(node, "axes", axes) or [a for a, size in enumerate(x.shape) if size == 1]
+    chosen = listed(node, "axes", axes) or [
+        a for a, size in enumerate(x.shape) if is_equal(size, 1)
+    ]
     for axis in x.axes(chosen):
-        require(x.shape[axis] == 1, f"axis {axis} of {list(x.shape)} does not have size 1")
+        require(
+            must_equal(x.shape[axis], 1), f"axis {axis} of {list(x.shape)} does not have size 1"
+        )
     return x.squeeze(*chosen)
 
 
@@ -122,14 +129,21 @@ def slice_(
         len(firsts) == len(lasts) == len(strides) == len(chosen) == len(x.axes(chosen)),
         "starts, ends, steps and distinct axes must be equally many",
     )
-    ranges = [range(size) for size in x.shape]
-    for axis, start, end, step in zip(chosen, firsts, lasts, strides, strict=True):
+    runs = [Run(0, size) for size in x.shape]
+    for axis, start, end, step in zip(chosen, firsts, lasts, map(int, strides), strict=True):
         require(step != 0, "a step cannot be 0")
         size = x.shape[axis]
         start, end = (index + size if index < 0 else index for index in (start, end))
         lowest, highest = (0, size) if step > 0 else (-1, size - 1)
-        ranges[axis] = range(min(max(start, 0), highest), min(max(end, lowest), highest), step)
-    return x.window(ranges)
+        first, last = _clamped(start, 0, highest), _clamped(end, lowest, highest)
+        runs[axis] = Run.between(first, last, step)
+    return x.window(runs)
+
+
+def _clamped(index: int, lowest: int, highest: int) -> int:
+    """At a tie between variable sizes, this guards for the index being inside."""
+    index = index if index >= lowest else lowest
+    return index if index <= highest else highest
 
 
 @OPERATORS.define("Pad")
@@ -157,14 +171,14 @@ def pad_or_crop(
     """Negative amounts crop, before the rest pad."""
     sides = list(zip(low, x.shape, high, strict=True))
     shape = tuple(map(sum, sides))
-    require(min(shape, default=0) >= 0, f"the pads leave shape {list(shape)}")
-    x = x.window([range(max(-before, 0), size + min(after, 0)) for before, size, after in sides])
+    require(all(must_be_at_least(size, 0) for size in shape), f"the pads leave shape {list(shape)}")
+    x = x.window([Run.between(larger(-a, 0), size + smaller(b, 0)) for a, size, b in sides])
     if x.size == 0:
         require(mode == "constant" or 0 in shape, f"{mode} padding needs elements to repeat")
         return x.like(fill).scalar().broadcast(shape)
-    low, high = [max(amount, 0) for amount in low], [max(amount, 0) for amount in high]
+    low, high = ([larger(amount, 0) for amount in side] for side in (low, high))
     for axis, size in enumerate(x.shape):
-        if mode in ("reflect", "wrap") and max(low[axis], high[axis]) >= size:
+        if mode in ("reflect", "wrap") and larger(low[axis], high[axis]) >= size:
             period = size if mode == "wrap" else max(2 * size - 2, 1)
             index = x.builder.iota((shape[axis],), 0, np.int64) + -low[axis] % period
             index = index.apply("rem", period)

@@ -10,6 +10,7 @@ from clmlc.dialects.dtypes import extremes
 from clmlc.dialects.functions import Array
 from clmlc.dialects.primitives import Spec
 from clmlc.dialects.primitives.base import require, require_within_limits, resized
+from clmlc.dialects.sizes import Size, symbols_of
 from clmlc.lowering.onnx.errors import Unsupported
 from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.operators.indices import take
@@ -68,6 +69,8 @@ class _Axis:
     @property
     def is_whole(self) -> bool:
         """Whether the scale is exactly the ratio of the sizes."""
+        if self.scale % 1 == 0 and self.length == self.size * int(self.scale):
+            return True
         return bool(self.scale == np.float32(self.length) / np.float32(self.size))
 
 
@@ -123,6 +126,8 @@ def resize(
 def _scaled(x: Tensor, axis: int, factor: float) -> _Axis:
     scale = np.float32(factor)
     require(0 < scale < 2**31, f"a scale cannot be {factor}")
+    if type(x.shape[axis]) is Size and scale % 1 == 0 and x.shape[axis] * int(scale) < 2**24:
+        return _Axis(axis, x.shape[axis], x.shape[axis] * int(scale), scale)
     return _Axis(axis, x.shape[axis], int(scale * np.float32(x.shape[axis])), scale)
 
 
@@ -146,6 +151,10 @@ def _resample(
     if 0 in shape:
         return node.builder.full(shape, 0, x.dtype)
     require(x.size, "it cannot make elements out of an empty tensor")
+    if symbols_of(x.shape) and (mode, transform, rounding) == ("nearest", "asymmetric", "floor"):
+        for axis in axes:
+            x = x.repeat(axis.index, int(axis.scale))
+        return x
     places = {axis: axis.coordinates(transform) for axis in axes}
     changed = [axis for axis in axes if not np.array_equal(places[axis], np.arange(axis.size))]
     if mode == "linear" and (named := _as_bilinear(node, x, changed, shape, transform)):

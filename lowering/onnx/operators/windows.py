@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects.primitives import Shape
 from clmlc.dialects.primitives.base import require
+from clmlc.dialects.sizes import larger, smaller
+from clmlc.dialects.sizes.relations import must_be_at_least
 from clmlc.lowering.onnx.builder import Builder
 from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.tensor import Tensor
@@ -41,9 +43,10 @@ class Geometry:
             count = room // stride + 1
             # An extra window must start inside the input or its low padding. ONNX's shape
             # inference and ONNX Runtime divide towards zero, so a negative room also rounds up.
-            if (ceil_mode or room < 0) and room % stride and count * stride < self.low[axis] + size:
-                count += 1
-            require(count >= 0, "the window is larger than the padded input")
+            if ceil_mode or not must_be_at_least(room, 0):
+                most = smaller(ceil_div(room, stride) + 1, ceil_div(self.low[axis] + size, stride))
+                count = larger(count, most)
+            require(must_be_at_least(count, 0), "the window is larger than the padded input")
             counts.append(count)
         return tuple(counts)
 
@@ -101,9 +104,9 @@ def auto_pad(node: Node) -> str:
 
 def with_total_padding(geometry: Geometry, totals: list[int], mode: str) -> Geometry:
     """Splits each axis's padding evenly. The odd element goes last only for SAME_UPPER."""
-    smaller = tuple(max(total, 0) // 2 for total in totals)
-    larger = tuple((max(total, 0) + 1) // 2 for total in totals)
-    low, high = (smaller, larger) if mode == "SAME_UPPER" else (larger, smaller)
+    less = tuple(larger(total, 0) // 2 for total in totals)
+    more = tuple((larger(total, 0) + 1) // 2 for total in totals)
+    low, high = (less, more) if mode == "SAME_UPPER" else (more, less)
     return Geometry(geometry.window, geometry.strides, geometry.dilations, low, high)
 
 

@@ -1,0 +1,78 @@
+"""What a module assumes of its variable sizes. A runtime checks it before each run."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import cast
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr, TensorType, UnitAttr
+from xdsl.ir import Attribute, Operation
+
+from clmlc.dialects.graph.signature import text_of
+from clmlc.dialects.sizes import Size, Symbol
+from clmlc.dialects.sizes.syntax import SizesAttr
+from clmlc.dialects.tensors import shape_of
+from clmlc.errors import Error
+
+GUARDS = "graph.guards"
+FIXED_SIZES = "graph.fixed_sizes"
+"""Says in words which sizes could have varied, and which node fixed each."""
+
+
+@dataclass(frozen=True)
+class Guard:
+    """`size` is at least 0, or is 0."""
+
+    size: int
+    is_equality: bool
+    is_required: bool
+    """Whether the model needs it. Otherwise only this compilation does."""
+    node: str
+
+    def __str__(self) -> str:
+        return f"{self.size} {'==' if self.is_equality else '>='} 0"
+
+
+def set_guards(module: Operation, guards: Iterable[Guard], fixed: Iterable[str]) -> None:
+    def entry(guard: Guard) -> DictionaryAttr:
+        relation = "zero" if guard.is_equality else "nonnegative"
+        flags = {"required": UnitAttr()} if guard.is_required else {}
+        size = SizesAttr.of((guard.size,))
+        return DictionaryAttr({relation: size, "by": StringAttr(guard.node), **flags})
+
+    lists = {GUARDS: [*map(entry, guards)], FIXED_SIZES: [*map(StringAttr, fixed)]}
+    module.attributes.update({name: ArrayAttr(items) for name, items in lists.items() if items})
+
+
+def guards_of(module: Operation) -> list[Guard]:
+    return list(map(_guard, _items(module, GUARDS)))
+
+
+def fixed_sizes_of(module: Operation) -> list[str]:
+    return [text_of(item) or "" for item in _items(module, FIXED_SIZES)]
+
+
+def symbol_sources(arguments: Iterable[Attribute]) -> dict[Symbol, tuple[int, int]]:
+    """Each symbol, in order, with the first argument and axis that has it as its size."""
+    sources: dict[Symbol, tuple[int, int]] = {}
+    for position, type_ in enumerate(arguments):
+        shape = shape_of(cast(Attribute, type_)) if isinstance(type_, TensorType) else ()
+        for axis, size in enumerate(shape):
+            if isinstance(size, Size) and (symbol := size.as_symbol):
+                sources.setdefault(symbol, (position, axis))
+    return sources
+
+
+def _items(module: Operation, name: str) -> tuple[Attribute, ...]:
+    listed = module.attributes.get(name, ArrayAttr(()))
+    if not isinstance(listed, ArrayAttr):
+        raise Error(f"{name} must be a list")
+    return cast(ArrayAttr[Attribute], listed).data
+
+
+def _guard(item: Attribute) -> Guard:
+    fields = item.data if isinstance(item, DictionaryAttr) else {}
+    size = fields.get("zero") or fields.get("nonnegative")
+    if not isinstance(size, SizesAttr) or len(size.data.sizes) != 1:
+        raise Error(f"each of {GUARDS} must have one size under `zero` or `nonnegative`")
+    node = text_of(fields.get("by")) or ""
+    return Guard(size.data.sizes[0], "zero" in fields, "required" in fields, node)

@@ -1,0 +1,36 @@
+"""Sizes that are known only at run time. Free of xDSL, apart from `syntax`.
+
+Wherever a shape has an int, it may have a `Size` instead. The functions here take both.
+"""
+
+from clmlc.dialects.sizes.algebra import (
+    Size,
+    Symbol,
+    common_factor,
+    divides,
+    evaluate,
+    larger,
+    least,
+    most,
+    smaller,
+    substitute,
+    symbols_of,
+    typical,
+)
+from clmlc.dialects.sizes.tracing import Undecided
+
+__all__ = [
+    "Size",
+    "Symbol",
+    "Undecided",
+    "common_factor",
+    "divides",
+    "evaluate",
+    "larger",
+    "least",
+    "most",
+    "smaller",
+    "substitute",
+    "symbols_of",
+    "typical",
+]

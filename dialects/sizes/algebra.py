@@ -1,0 +1,444 @@
+"""Polynomials over symbols, quotients and extremes, in a canonical form.
+
+Arithmetic gives an int whenever the symbols cancel. Equal sizes are one object, so `==` says that
+two sizes are always equal, and `!=` only that they may differ.
+"""
+
+from __future__ import annotations
+
+import operator
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from functools import cached_property, lru_cache
+from math import ceil, gcd, prod
+from typing import TYPE_CHECKING, Any, Literal, cast
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from clmlc.dialects.sizes.tracing import Undecided, current_tracer
+
+_REMEMBERED = 1 << 14
+_PROOF_DEPTH = 4
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A size that each run gives. `typical` guides the schedules, and promises nothing."""
+
+    name: str
+    low: int
+    high: int
+    typical: int
+
+    @property
+    def size(self) -> int:
+        return _from_terms({(self,): 1})
+
+    def text(self, declare: bool = False) -> str:
+        return f"{self.name}[{self.low}, {self.typical}, {self.high}]" if declare else self.name
+
+
+@dataclass(frozen=True)
+class Operation:
+    """What a polynomial cannot say. A divisor is positive."""
+
+    kind: Literal["floordiv", "min", "max"]
+    left: int
+    right: int
+    low: int = field(compare=False)
+    high: int = field(compare=False)
+
+    def text(self, declare: bool = False) -> str:
+        return f"{self.kind}({size_text(self.left, declare)}, {size_text(self.right, declare)})"
+
+
+Factor = Symbol | Operation
+Monomial = tuple[Factor, ...]
+Terms = Mapping[Monomial, int]
+
+_interned: WeakValueDictionary[frozenset[tuple[Monomial, int]], Size] = WeakValueDictionary()
+_interning = threading.Lock()
+
+# Shapes are typed as ints. At run time a size must not be one, or `range` and NumPy would read it.
+if TYPE_CHECKING:
+    _Integer = int
+else:
+    _Integer = object
+
+
+def _binary(function: Callable[[int, int], Any], swap: bool = False) -> Any:
+    def method(self: Size, other: Any) -> Any:
+        if type(other) is not Size and type(other) is not int:
+            if isinstance(other, float | np.floating):
+                return _with_float(function, float(self), float(cast(float, other)), swap)
+            if not isinstance(other, int | np.integer):
+                return NotImplemented
+            other = int(cast(int, other))
+        return function(other, self) if swap else function(self, other)
+
+    return method
+
+
+def _with_float(function: Callable[..., Any], own: float, other: float, swap: bool) -> Any:
+    plain = getattr(operator, function.__name__.strip("_"))
+    return plain(other, own) if swap else plain(own, other)
+
+
+@lru_cache(_REMEMBERED)
+def _add(a: int, b: int) -> int:
+    terms = dict(terms_of(a))
+    for monomial, scale in terms_of(b).items():
+        terms[monomial] = terms.get(monomial, 0) + scale
+    return _from_terms(terms)
+
+
+def _sub(a: int, b: int) -> int:
+    return _add(a, _mul(b, -1))
+
+
+@lru_cache(_REMEMBERED)
+def _mul(a: int, b: int) -> int:
+    terms: dict[Monomial, int] = {}
+    for first, scale in terms_of(a).items():
+        for second, other in terms_of(b).items():
+            monomial = tuple(sorted(first + second, key=_key))
+            terms[monomial] = terms.get(monomial, 0) + scale * other
+    return _from_terms(terms)
+
+
+@lru_cache(_REMEMBERED)
+def _floordiv(a: int, b: int) -> int:
+    if type(b) is not Size:
+        return _by_constant(a, b) if b > 0 else -a // -b
+    quotient, rest = _long_division(a, b)
+    if rest == 0:
+        return quotient
+    if least(b) < 1:
+        return operator.index(a) // operator.index(b)
+    if least(rest) >= 0 and least(b - rest) > 0:
+        return quotient
+    if most(rest) < 0 and least(b + rest) >= 0:
+        return quotient - 1
+    if most(a) <= 0:
+        return -((b - 1 - a) // b)
+    return _quotient(a, b)
+
+
+def _mod(a: int, b: int) -> int:
+    return a - a // b * b
+
+
+def _truediv(a: int, b: int) -> float:
+    return float(a) / float(b)
+
+
+def _ge(a: int, b: int) -> bool:
+    difference = a - b
+    if least(difference) >= 0 or most(difference) < 0:
+        return least(difference) >= 0
+    tracer = current_tracer()
+    if tracer is None:
+        raise Undecided(f"whether {a} is below {b}")
+    return tracer.decide(difference)
+
+
+def _lt(a: int, b: int) -> bool:
+    return not _ge(a, b)
+
+
+class Size(_Integer):
+    """A sum of terms, of which at least one varies."""
+
+    __array_ufunc__ = None
+    """Makes NumPy's scalars leave their arithmetic to us."""
+
+    terms: dict[Monomial, int]
+
+    __add__ = _binary(_add)
+    __radd__ = _binary(_add, swap=True)
+    __sub__ = _binary(_sub)
+    __rsub__ = _binary(_sub, swap=True)
+    __mul__ = _binary(_mul)
+    __rmul__ = _binary(_mul, swap=True)
+    __floordiv__ = _binary(_floordiv)
+    __rfloordiv__ = _binary(_floordiv, swap=True)
+    __mod__ = _binary(_mod)
+    __rmod__ = _binary(_mod, swap=True)
+    __truediv__ = _binary(_truediv)
+    __rtruediv__ = _binary(_truediv, swap=True)
+    __ge__ = _binary(_ge)
+    __le__ = _binary(_ge, swap=True)
+    __lt__ = _binary(_lt)
+    __gt__ = _binary(_lt, swap=True)
+
+    def __neg__(self) -> int:
+        return _mul(self, -1)
+
+    def __abs__(self) -> int:
+        return larger(self, -self)
+
+    def __divmod__(self, other: int) -> tuple[int, int]:
+        return self // other, self % other
+
+    def __bool__(self) -> bool:
+        return self > 0 or self < 0
+
+    def __index__(self) -> int:
+        tracer = current_tracer()
+        if tracer is None:
+            raise Undecided(str(self))
+        return tracer.fix(self)
+
+    def __repr__(self) -> str:
+        return size_text(self)
+
+    def __format__(self, spec: str) -> str:
+        return size_text(self)
+
+    def __copy__(self) -> Size:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Size:
+        return self
+
+    @cached_property
+    def low(self) -> int:
+        return ceil(_lowest(self, _PROOF_DEPTH))
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        found: set[Symbol] = set()
+        for factor in {factor for monomial in self.terms for factor in monomial}:
+            is_symbol = isinstance(factor, Symbol)
+            found |= {factor} if is_symbol else symbols_of((factor.left, factor.right))
+        return frozenset(found)
+
+    @cached_property
+    def typical(self) -> int:
+        return evaluate(self, {symbol: symbol.typical for symbol in self.symbols})
+
+    @property
+    def as_symbol(self) -> Symbol | None:
+        """The symbol, if this is nothing but one symbol."""
+        symbol = next(iter(self.symbols))
+        return symbol if self == symbol.size else None
+
+
+def terms_of(size: int) -> Terms:
+    """Highest degree first, and the constant last."""
+    return size.terms if type(size) is Size else {(): size} if size else {}
+
+
+def least(size: int) -> int:
+    """A lower bound. So `least(a - b) >= 0` proves that a is at least b."""
+    return size.low if type(size) is Size else size
+
+
+def most(size: int) -> int:
+    return -least(-size)
+
+
+def typical(size: int) -> int:
+    return size.typical if type(size) is Size else size
+
+
+def symbols_of(sizes: Iterable[object]) -> frozenset[Symbol]:
+    return frozenset[Symbol]().union(*(size.symbols for size in sizes if type(size) is Size))
+
+
+def smaller(a: int, b: int) -> int:
+    """`min`, which stays an expression where the answer varies."""
+    if least(b - a) >= 0:
+        return a
+    if least(a - b) >= 0:
+        return b
+    return _operation("min", a, b, min(least(a), least(b)), min(most(a), most(b)))
+
+
+def larger(a: int, b: int) -> int:
+    if least(a - b) >= 0:
+        return a
+    if least(b - a) >= 0:
+        return b
+    return _operation("max", a, b, max(least(a), least(b)), max(most(a), most(b)))
+
+
+def divides(divisor: int, size: int) -> bool:
+    """Whether `size` is always a multiple of `divisor`."""
+    if type(size) is not Size:
+        return size == 0 if type(divisor) is Size else size % divisor == 0
+    return _long_division(size, divisor)[1] == 0
+
+
+def common_factor(a: int, b: int) -> int:
+    """`gcd`, or for variable sizes some common divisor."""
+    if type(a) is not Size and type(b) is not Size:
+        return gcd(a, b)
+    for factor, other in ((a, b), (b, a)):
+        if least(factor) > 0 and divides(factor, other):
+            return factor
+    return gcd(*terms_of(a).values(), *terms_of(b).values())
+
+
+def evaluate(size: int, values: Mapping[Symbol, Any]) -> Any:
+    """The value at `values`, which may be NumPy arrays."""
+    on_arrays = any(isinstance(value, np.ndarray) for value in values.values())
+    extremes = (np.minimum, np.maximum) if on_arrays else (min, max)
+    return _rebuilt(size, values.__getitem__, *extremes)
+
+
+def substitute(size: int, values: Mapping[Symbol, int]) -> int:
+    """`size` with some of its symbols replaced by ints or by other sizes."""
+    if type(size) is not Size or size.symbols.isdisjoint(values):
+        return size
+    return _rebuilt(size, lambda symbol: values.get(symbol, symbol.size), smaller, larger)
+
+
+def size_text(size: int, declare: bool = False) -> str:
+    """With `declare`, each symbol has its least, typical and greatest value after it."""
+    text = ""
+    for monomial, scale in terms_of(size).items():
+        parts = [factor.text(declare) for factor in monomial]
+        parts += [str(abs(scale))] if abs(scale) != 1 or not parts else []
+        text += f" {'-' if scale < 0 else '+'} {' * '.join(parts)}"
+    return "0" if not text else text[3:] if text[1] == "+" else f"-{text[3:]}"
+
+
+def _rebuilt(size: int, value_of: Callable[[Symbol], Any], low: Any, high: Any) -> Any:
+    functions = {"floordiv": operator.floordiv, "min": low, "max": high}
+
+    def value(factor: Factor) -> Any:
+        if isinstance(factor, Symbol):
+            return value_of(factor)
+        operands = (_rebuilt(each, value_of, low, high) for each in (factor.left, factor.right))
+        return functions[factor.kind](*operands)
+
+    return sum(scale * prod(map(value, monomial)) for monomial, scale in terms_of(size).items())
+
+
+@lru_cache(_REMEMBERED)
+def _key(factor: Factor) -> str:
+    return factor.text(declare=True)
+
+
+def _from_terms(terms: Terms) -> int:
+    kept = {monomial: scale for monomial, scale in terms.items() if scale}
+    if kept.keys() <= {()}:
+        return kept.get((), 0)
+    identity = frozenset(kept.items())
+    with _interning:
+        size = _interned.get(identity)
+        if size is None:
+            size = _interned[identity] = Size()
+            order = sorted(kept, key=lambda monomial: (-len(monomial), [*map(_key, monomial)]))
+            size.terms = {monomial: kept[monomial] for monomial in order}
+    return size
+
+
+def _operation(kind: Literal["floordiv", "min", "max"], a: int, b: int, low: int, high: int) -> int:
+    if low == high:
+        return low
+    if kind != "floordiv":
+        a, b = sorted((a, b), key=size_text, reverse=True)
+    return _from_terms({(Operation(kind, a, b, low, high),): 1})
+
+
+def _quotient(a: int, b: int) -> int:
+    ends = [top // bottom for top in (least(a), most(a)) for bottom in (least(b), most(b))]
+    return _operation("floordiv", a, b, min(ends), max(ends))
+
+
+def _by_constant(a: int, divisor: int) -> int:
+    terms = dict(terms_of(a))
+    carry, constant = divmod(terms.pop((), 0), divisor)
+    whole = _from_terms({m: scale // divisor for m, scale in terms.items() if not scale % divisor})
+    rest = {monomial: scale for monomial, scale in terms.items() if scale % divisor}
+    if not rest:
+        return whole + carry
+    common = gcd(divisor, *rest.values())
+    top = _from_terms({m: scale // common for m, scale in rest.items()}) + constant // common
+    divisor //= common
+    match list(terms_of(top - constant // common).items()):
+        case [(_, scale), *_] if scale < 0:
+            quotient = -((divisor - 1 - top) // divisor)
+        case [((Operation("floordiv", inner, by),), 1)]:
+            quotient = (inner + constant // common * by) // (by * divisor)
+        case _:
+            quotient = _quotient(top, divisor)
+    return whole + carry + quotient
+
+
+@lru_cache(_REMEMBERED)
+def _long_division(a: int, b: int) -> tuple[int, int]:
+    """(q, r) such that a is q * b + r, and b's leading term divides no term of r."""
+    (leading, weight), *_ = terms_of(b).items()
+    quotient = 0
+    while True:
+        for monomial, scale in terms_of(a).items():
+            if (others := _without(monomial, leading)) is not None and scale % weight == 0:
+                step = _from_terms({others: scale // weight})
+                quotient, a = quotient + step, a - step * b
+                break
+        else:
+            return quotient, a
+
+
+def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
+    rest = list(monomial)
+    for factor in factors:
+        if factor not in rest:
+            return None
+        rest.remove(factor)
+    return tuple(rest)
+
+
+def _lowest(size: int, depth: int) -> Fraction | int:
+    """A lower bound: from each factor's range, or better, by what an operation means."""
+    if type(size) is not Size:
+        return size
+    best: Fraction | int = _by_ranges(size)
+    if len(size.terms) <= 1 + (() in size.terms) or not depth:
+        return best
+    operations = {f for monomial in size.terms for f in monomial if isinstance(f, Operation)}
+    for operation in sorted(operations, key=lambda each: (-len(_key(each)), _key(each)))[:2]:
+        if (relaxed := _relaxed(size, operation, depth - 1)) is not None:
+            best = max(best, relaxed)
+    return best
+
+
+def _by_ranges(size: Size) -> int:
+    """Counting each factor from its least value lets terms cancel, as in a * b - a."""
+    shifted: dict[Monomial, int] = {}
+    for monomial, scale in size.terms.items():
+        expanded: list[tuple[Monomial, int]] = [((), scale)]
+        for factor in monomial:
+            expanded = [
+                term for m, n in expanded for term in (((*m, factor), n), (m, n * factor.low))
+            ]
+        for part, weight in expanded:
+            shifted[part] = shifted.get(part, 0) + weight
+    return sum(
+        scale * prod(factor.high - factor.low for factor in monomial)
+        for monomial, scale in shifted.items()
+        if scale < 0 or not monomial
+    )
+
+
+def _relaxed(size: Size, operation: Operation, depth: int) -> Fraction | int | None:
+    """A lower bound of `size`, which is weight * operation + rest, in terms of the operands."""
+    weight, rest = _long_division(size, _from_terms({(operation,): 1}))
+    rises = _lowest(weight, 0) >= 0
+    if not rises and _lowest(-weight, 0) < 0:
+        return None
+    left, right = operation.left, operation.right
+    if operation.kind != "floordiv":
+        cases = (_lowest(weight * each + rest, depth) for each in (left, right))
+        return min(cases) if rises == (operation.kind == "min") else max(cases)
+    nearest = left - (right - 1) if rises else left
+    if type(right) is not Size:
+        return Fraction(_lowest(weight * nearest + rest * right, depth), right)
+    scaled = _lowest(weight * nearest + rest * right, depth)
+    return Fraction(scaled, most(right) if scaled >= 0 else least(right))

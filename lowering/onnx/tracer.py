@@ -1,0 +1,113 @@
+"""Answers an import's questions about variable sizes from one example, and keeps the guards."""
+
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import NoReturn
+
+from clmlc.dialects.graph.guards import Guard
+from clmlc.dialects.sizes import Size, Symbol, evaluate, least, symbols_of
+from clmlc.dialects.sizes.algebra import Factor, terms_of
+
+
+class Restart(Exception):
+    """The import has to begin again, with the tracer's `learned` in place of some symbols."""
+
+
+class SizeTracer:
+    """Serves one attempt at an import."""
+
+    def __init__(self, example: Mapping[Symbol, int]) -> None:
+        self.example = example
+        self.node = ""
+        """The node that is being imported, as messages describe it."""
+        self.node_symbols = frozenset[Symbol]()
+        """Those that its inputs have."""
+        self.guards: dict[tuple[int, bool], Guard] = {}
+        self.learned: dict[Symbol, int] = {}
+        self.axes: dict[int, str] = {}
+        """Each variable size of a tensor, with the node that first gave it."""
+
+    def peek(self, size: int) -> int:
+        return evaluate(size, self.example)
+
+    def decide(self, difference: int) -> bool:
+        holds = self.peek(difference) >= 0
+        self._keep(difference if holds else -1 - difference, is_equality=False, is_required=False)
+        return holds
+
+    def require(self, difference: int, equal: bool) -> bool:
+        value = self.peek(difference)
+        if value < 0 or (equal and value):
+            return False
+        if equal:
+            self._solve(difference)
+        self._keep(difference, equal, is_required=True)
+        return True
+
+    def fix(self, size: int) -> NoReturn:
+        self.fix_all(symbols_of([size]))
+
+    def fix_all(self, symbols: Iterable[Symbol]) -> NoReturn:
+        self.learned |= {symbol: self.example[symbol] for symbol in symbols}
+        raise Restart
+
+    def admit(self, shape: Iterable[int]) -> None:
+        """Kernels count on a variable axis never being empty."""
+        for size in shape:
+            if type(size) is Size and size not in self.axes:
+                if size < 1:
+                    self.fix(size)
+                self.axes[size] = self.node
+
+    def narrowed(self) -> dict[Symbol, Symbol]:
+        """The symbols whose ranges the guards cut. Ranges simplify code, which guards cannot."""
+        found: dict[Symbol, Symbol] = {}
+        for guard in self.guards.values():
+            if not guard.is_equality and (direction := _direction(guard.size)):
+                (symbol,) = symbols_of([guard.size])
+                found[symbol] = _within(found.get(symbol, symbol), symbol, guard.size, direction)
+        return {old: new for old, new in found.items() if new != old}
+
+    def _keep(self, size: int, is_equality: bool, is_required: bool) -> None:
+        guard = Guard(size, is_equality, is_required, self.node)
+        self.guards.setdefault((size, is_equality), guard)
+
+    def _solve(self, difference: int) -> None:
+        """Gets rid of a symbol if the equation makes it a constant, or a sum of other sizes."""
+        if _direction(difference):
+            self.fix(difference)
+        for symbol in reversed(list(self.example)):
+            scale = terms_of(difference).get((symbol,), 0)
+            solution = symbol.size - difference * scale
+            if abs(scale) == 1 and symbol not in symbols_of([solution]) and least(solution) > 0:
+                self.learned[symbol] = solution
+                raise Restart
+
+
+def _direction(size: int) -> int:
+    """1 if `size` rises with its one symbol, -1 if it falls, and 0 if neither is certain."""
+    terms = {monomial: scale for monomial, scale in terms_of(size).items() if monomial}
+    if len(symbols_of([size])) != 1 or not all(all(map(_rises, each)) for each in terms):
+        return 0
+    signs = {1 if scale > 0 else -1 for scale in terms.values()}
+    return signs.pop() if len(signs) == 1 else 0
+
+
+def _rises(factor: Factor) -> bool:
+    if isinstance(factor, Symbol):
+        return True
+    operands = [each for each in (factor.left, factor.right) if type(each) is Size]
+    has_constant_divisor = factor.kind != "floordiv" or type(factor.right) is int
+    return factor.low >= 0 and has_constant_divisor and all(_direction(x) > 0 for x in operands)
+
+
+def _within(bounds: Symbol, symbol: Symbol, size: int, direction: int) -> Symbol:
+    """`bounds`, cut to the values of `symbol` at which `size` is at least 0."""
+    values = range(bounds.low, bounds.high + 1)
+    change = bisect_left(
+        values, True, key=lambda value: (evaluate(size, {symbol: value}) >= 0) == (direction > 0)
+    )
+    kept = values[change:] if direction > 0 else values[:change]
+    typical = min(max(bounds.typical, kept[0]), kept[-1])
+    return replace(bounds, low=kept[0], high=kept[-1], typical=typical)

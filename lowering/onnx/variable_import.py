@@ -1,0 +1,70 @@
+"""Imports a model whose inputs have variable sizes. What cannot vary is fixed, and never fails."""
+
+from collections.abc import Callable, Mapping
+
+from xdsl.dialects.builtin import ModuleOp
+
+from clmlc.dialects.graph.guards import set_guards
+from clmlc.dialects.sizes import Size, Symbol, least, substitute, symbols_of
+from clmlc.dialects.sizes.tracing import tracing
+from clmlc.lowering.onnx.errors import ValuesNeeded
+from clmlc.lowering.onnx.tracer import SizeTracer
+
+InputShapes = Mapping[str, tuple[int, ...] | None]
+
+
+def import_variable(
+    import_at: Callable[[InputShapes], ModuleOp], shapes: InputShapes, example: Mapping[Symbol, int]
+) -> ModuleOp:
+    """The module is right wherever its symbols' ranges and its guards hold, as at `example`."""
+    fixed: list[str] = []
+    while example:
+        tracer = SizeTracer(example)
+        module = _attempt(import_at, shapes, tracer)
+        narrowed = {} if module is None else tracer.narrowed()
+        if module is not None and not narrowed and not _fix_doubtful_axes(tracer):
+            set_guards(module, tracer.guards.values(), fixed)
+            return module
+        fixed += [
+            f"{tracer.node or 'an output'} fixes {symbol.name} at {size}"
+            for symbol, size in sorted(tracer.learned.items(), key=lambda item: item[0].name)
+            if type(size) is not Size
+        ]
+        changes = tracer.learned | {old: new.size for old, new in narrowed.items()}
+        shapes = {
+            name: shape and tuple(substitute(size, changes) for size in shape)
+            for name, shape in shapes.items()
+        }
+        example = {narrowed.get(s, s): v for s, v in example.items() if s not in tracer.learned}
+    module = import_at(shapes)
+    set_guards(module, (), fixed)
+    return module
+
+
+def _attempt(
+    import_at: Callable[[InputShapes], ModuleOp], shapes: InputShapes, tracer: SizeTracer
+) -> ModuleOp | None:
+    """None if the tracer has learned something. NumPy may have swallowed its `Restart`."""
+    try:
+        with tracing(tracer):
+            module = import_at(shapes)
+    except (ValuesNeeded, MemoryError):
+        raise
+    except Exception:
+        # A definition that cannot take a symbol fails in any way. If the fault is the model's, it
+        # comes up again once the sizes are fixed.
+        if not tracer.learned:
+            symbols = tracer.node_symbols or tracer.example
+            tracer.learned = {symbol: tracer.example[symbol] for symbol in symbols}
+        return None
+    return None if tracer.learned else module
+
+
+def _fix_doubtful_axes(tracer: SizeTracer) -> bool:
+    """Later levels see the ranges and not the guards, so the ranges must show no axis empty."""
+    for size, node in tracer.axes.items():
+        if least(size) < 1:
+            tracer.node = node
+            tracer.learned = {symbol: tracer.example[symbol] for symbol in symbols_of([size])}
+            return True
+    return False
