@@ -10,6 +10,10 @@ from math import prod
 from clmlc.dialects.compute.formula import Expr, Load, Reduce, rewrite, walk
 from clmlc.dialects.compute.index import Axis, Index, open_conditions
 from clmlc.dialects.compute.schedule import Schedule
+from clmlc.dialects.sizes import (
+    Symbol,
+    symbols_of,
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,14 @@ class Stage:
     @property
     def size(self) -> int:
         return prod(axis.extent for axis in self.axes)
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        axes = (*self.axes, *(axis for node in self.reductions for axis in node.over))
+        indices = {index for node in self.nodes for index in node.indices}
+        indices.update(part for each in self.stores for part in (*each.index, *each.conditions))
+        numbers = (*(axis.extent for axis in axes), self.schedule.groups)
+        return symbols_of(numbers).union(*(index.symbols for index in indices))
 
     def rewritten(
         self,

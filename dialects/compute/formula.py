@@ -20,6 +20,9 @@ from numpy.typing import DTypeLike
 from clmlc.dialects.compute.index import Axis, Index, open_conditions
 from clmlc.dialects.dtypes import DType, arithmetic_dtype, extremes
 from clmlc.dialects.functions import FUNCTIONS
+from clmlc.dialects.sizes import (
+    Size,
+)
 
 MAX_DEPTH = 160
 """Passes recurse over expressions. Fusion stays far below this, and the verifier enforces it."""
@@ -232,6 +235,13 @@ class Reduce(Expr):
 def const(value: Any, dtype: DTypeLike) -> Const:
     dtype = arithmetic_dtype(np.dtype(dtype))
     return Const(str(np.asarray(value).astype(dtype)[()]).lower(), dtype)
+
+
+def count(size: int, dtype: DTypeLike) -> Expr:
+    """A size, which may vary, as a value."""
+    if type(size) is not Size:
+        return const(size, dtype)
+    return cast(Position(Index.of(size)), arithmetic_dtype(np.dtype(dtype)))
 
 
 def apply(function: str, *arguments: Expr) -> Expr:

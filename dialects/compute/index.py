@@ -2,16 +2,29 @@
 
 An index is a constant plus multiples of atoms. Every index knows its range, which is what lets a
 division by a layout's block size vanish once a loop has been split to match it.
+
+Any number in an index may be a variable size: an extent, a multiple, a divisor, a bound. What the
+sizes' ranges do not prove is left unsimplified.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from math import gcd
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from clmlc.dialects.sizes import (
+    Size,
+    Symbol,
+    common_factor,
+    least,
+    most,
+    symbols_of,
+    typical,
+)
+from clmlc.dialects.sizes.algebra import constant_term
 
 
 class Axis(NamedTuple):
@@ -40,7 +53,7 @@ class Index:
     __slots__ = ("_hash", "axes", "constant", "high", "low", "terms")
 
     def __init__(self, terms: Mapping[Atom, int], constant: int) -> None:
-        self.terms: dict[Atom, int] = {atom: scale for atom, scale in terms.items() if scale}
+        self.terms: dict[Atom, int] = {atom: scale for atom, scale in terms.items() if scale != 0}
         self.constant = self.low = self.high = constant
         axes: set[Axis] = set()
         for atom, scale in self.terms.items():
@@ -50,8 +63,10 @@ class Index:
             else:
                 low, high = atom.low * scale, atom.high * scale
                 axes |= atom.operand.axes
-            self.low += low if scale > 0 else high
-            self.high += high if scale > 0 else low
+            if scale < 0:
+                low, high = high, low
+            self.low += low
+            self.high += high
         self.axes = frozenset(axes)
         self._hash = hash((frozenset(self.terms.items()), constant))
 
@@ -60,7 +75,7 @@ class Index:
         if isinstance(value, Index):
             return value
         if isinstance(value, Axis):
-            return Index({value: 1} if value.extent > 1 else {}, 0)
+            return Index({value: 1} if most(value.extent) > 1 else {}, 0)
         return Index({}, value)
 
     def __hash__(self) -> int:
@@ -87,7 +102,7 @@ class Index:
 
     def __floordiv__(self, divisor: int) -> Index:
         quotient, rest = self._split(divisor)
-        if rest.high < divisor:
+        if least(divisor - rest.high) > 0:
             return quotient
         if factored := rest._factor(divisor):
             factor, coarse, _ = factored
@@ -106,13 +121,13 @@ class Index:
 
     def __mod__(self, divisor: int) -> Index:
         _, rest = self._split(divisor)
-        if rest.high < divisor:
+        if least(divisor - rest.high) > 0:
             return rest
         for atom, scale in rest.terms.items():
             if (
                 isinstance(atom, Derived)
                 and atom.kind == "mod"
-                and not atom.divisor * scale % divisor
+                and atom.divisor * scale % divisor == 0
             ):
                 others = Index({**rest.terms, atom: 0}, rest.constant)
                 return (others + atom.operand * scale) % divisor
@@ -122,31 +137,61 @@ class Index:
         return Index({Derived("mod", rest, 0, divisor - 1, divisor): 1}, 0)
 
     def clamp(self, low: int, high: int) -> Index:
-        if low <= self.low and self.high <= high:
+        """`low` must not be above `high`."""
+        above_low, below_high = least(self.low - low) >= 0, least(high - self.high) >= 0
+        if above_low and below_high:
             return self
-        low, high = min(max(low, self.low), high), max(min(high, self.high), low)
+        if least(self.low - high) >= 0 or least(low - self.high) >= 0:
+            return Index({}, high if least(self.low - high) >= 0 else low)
+        low, high = (
+            self.low if above_low and least(high - self.low) >= 0 else low,
+            self.high if below_high and least(self.high - low) >= 0 else high,
+        )
         return Index({}, low) if low == high else Index({Derived("clamp", self, low, high): 1}, 0)
 
     def _split(self, divisor: int) -> tuple[Index, Index]:
-        """(q, r) such that this is q * divisor + r, and r's least value is in [0, divisor)."""
-        whole = {
-            atom: scale // divisor for atom, scale in self.terms.items() if not scale % divisor
-        }
-        rest = {atom: scale for atom, scale in self.terms.items() if scale % divisor}
-        carry = Index(rest, self.constant).low // divisor
+        """(q, r) such that this is q * divisor + r, and r is small but never negative."""
+        rest = {atom: scale for atom, scale in self.terms.items() if scale % divisor != 0}
+        whole = {atom: scale // divisor for atom, scale in self.terms.items() if atom not in rest}
+        low = Index(rest, self.constant).low
+        carry = low // divisor
+        if type(carry) is Size and least(low) >= 0 and low % divisor != 0:
+            carry = 0
         return Index(whole, carry), Index(rest, self.constant - carry * divisor)
 
     def _factor(self, divisor: int) -> tuple[int, Index, Index] | None:
         """(f, q, r) such that this is q * f + r with 0 <= r < f, for some f dividing `divisor`."""
         factor = divisor
-        for scale in sorted(map(abs, self.terms.values()), reverse=True):
-            factor = gcd(factor, scale)
+        for scale in sorted(map(abs, self.terms.values()), key=typical, reverse=True):
+            factor = common_factor(factor, scale)
             if factor == 1:
                 break
             coarse, fine = self._split(factor)
-            if fine.high < factor:
+            if least(factor - fine.high) > 0:
                 return factor, coarse, fine
         return None
+
+    def with_sizes(self, change: Callable[[int], int]) -> Index:
+        """This index with `change` applied to every number, the extents of its axes included."""
+
+        def changed(atom: Atom) -> Index:
+            if isinstance(atom, Axis):
+                return Index.of(Axis(atom.name, change(atom.extent)))
+            low, high, divisor = map(change, atom[2:])
+            operand = atom.operand.with_sizes(change)
+            return _apply(Derived(atom.kind, operand, low, high, divisor), operand, Index.clamp)
+
+        parts = [(changed(atom), change(scale)) for atom, scale in self.terms.items()]
+        return weighted_sum(parts, change(self.constant))
+
+    @property
+    def symbols(self) -> frozenset[Symbol]:
+        found = symbols_of((self.constant, *self.terms.values()))
+        for atom in self.terms:
+            found |= symbols_of(atom)
+            if isinstance(atom, Derived):
+                found |= atom.operand.symbols
+        return found
 
     def substitute(self, values: Mapping[Axis, Index]) -> Index:
         if self.axes.isdisjoint(values):
@@ -172,7 +217,7 @@ class Index:
         return self.terms.get(axis, 0)
 
     def is_multiple_of(self, factor: int) -> bool:
-        return not any(scale % factor for scale in (self.constant, *self.terms.values()))
+        return all(scale % factor == 0 for scale in (self.constant, *self.terms.values()))
 
     @property
     def is_linear(self) -> bool:
@@ -195,24 +240,29 @@ class Index:
 
     def sorted_terms(self) -> list[tuple[Atom, int]]:
         """The terms in an order that does not depend on how this was built."""
-        return sorted(self.terms.items(), key=lambda term: (-abs(term[1]), _text(term[0])))
+        return sorted(self.terms.items(), key=lambda term: (-abs(typical(term[1])), _text(term[0])))
 
     def __repr__(self) -> str:
         text = ""
         for atom, scale in self.sorted_terms():
-            term = _text(atom) if abs(scale) == 1 else f"{_text(atom)} * {abs(scale)}"
+            term = _text(atom) if abs(scale) == 1 else f"{_text(atom)} * {number_text(abs(scale))}"
             text += f" - {term}" if scale < 0 else f" + {term}"
-        if self.constant or not text:
-            text += f" - {-self.constant}" if self.constant < 0 else f" + {self.constant}"
+        if self.constant != 0 or not text:
+            is_negative = type(self.constant) is not Size and self.constant < 0
+            text += f" - {-self.constant}" if is_negative else f" + {number_text(self.constant)}"
         return text[3:] if text[1] == "+" else f"-{text[3:]}"
+
+
+def number_text(number: int) -> str:
+    """In a kernel, parentheses tell a variable size from an axis."""
+    return f"({number})" if type(number) is Size else str(number)
 
 
 def _text(atom: Atom) -> str:
     if isinstance(atom, Axis):
         return atom.name
-    if atom.kind == "clamp":
-        return f"clamp({atom.operand}, {atom.low}, {atom.high})"
-    return f"{atom.kind}({atom.operand}, {atom.divisor})"
+    numbers = (atom.low, atom.high) if atom.kind == "clamp" else (atom.divisor,)
+    return f"{atom.kind}({atom.operand}, {', '.join(map(number_text, numbers))})"
 
 
 def _apply(atom: Derived, operand: Any, clamp: Callable[..., Any]) -> Any:
@@ -288,21 +338,25 @@ def unflatten(position: Index, shape: Sequence[int]) -> tuple[Index, ...]:
 
 def open_conditions(conditions: Iterable[Index]) -> tuple[Index, ...] | None:
     """Of conditions `index >= 0`, those that ranges leave open; None if one can never hold."""
-    tightest: dict[frozenset[tuple[Atom, int]], Index] = {}
+    tightest: dict[Hashable, Index] = {}
     for condition in conditions:
-        if condition.high < 0:
+        if most(condition.high) < 0:
             return None
-        if condition.low < 0:
+        if least(condition.low) < 0:
             reduced = _reduce_condition(condition)
-            terms = frozenset(reduced.terms.items())
-            if terms not in tightest or reduced.constant < tightest[terms].constant:
-                tightest[terms] = reduced
+            key = (
+                frozenset(reduced.terms.items()),
+                reduced.constant - constant_term(reduced.constant),
+            )
+            if key not in tightest or reduced.constant < tightest[key].constant:
+                tightest[key] = reduced
     return tuple(tightest.values())
 
 
 def _reduce_condition(condition: Index) -> Index:
     """Drops terms too small to decide it: 16 * block + lane - 32 >= 0 is block - 2 >= 0."""
-    for scale in sorted(map(abs, condition.terms.values()), reverse=True):
+    scales = (abs(scale) for scale in condition.terms.values() if type(scale) is not Size)
+    for scale in sorted(scales, reverse=True):
         if scale > 1 and (coarse := condition // scale).terms.keys() <= condition.terms.keys():
             return coarse
     return condition

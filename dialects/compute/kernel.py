@@ -8,6 +8,10 @@ from xdsl.ir import Attribute
 
 from clmlc.dialects.compute.body import Body
 from clmlc.dialects.compute.layout import Layout
+from clmlc.dialects.sizes import (
+    Symbol,
+    symbols_of,
+)
 
 READ, WRITE, SCRATCH = "in", "out", "tmp"
 
@@ -36,3 +40,9 @@ class Kernel:
     @cached_property
     def layouts(self) -> dict[Hashable, Layout]:
         return {name: Layout.of(type_) for name, type_ in self.types.items()}
+
+    @cached_property
+    def symbols(self) -> frozenset[Symbol]:
+        sizes = [size for layout in self.layouts.values() for size in layout.shape]
+        sizes += [axis.extent for axis in self.body.grid]
+        return symbols_of(sizes).union(*(stage.symbols for stage in self.body.stages))

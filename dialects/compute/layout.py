@@ -1,7 +1,7 @@
 """Where a tensor's elements lie: its layout as an index map."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 
@@ -12,6 +12,9 @@ from clmlc._common.storage import Block
 from clmlc.dialects.compute.index import Index, flatten
 from clmlc.dialects.device import block_of, is_texture, texture_split
 from clmlc.dialects.dtypes import DType
+from clmlc.dialects.sizes import (
+    typical,
+)
 from clmlc.dialects.tensors import dtype_of, shape_of
 
 
@@ -29,6 +32,10 @@ class Layout:
     def of(type_: Attribute) -> "Layout":
         rows = texture_split(type_) if is_texture(type_) else None
         return Layout(shape_of(type_), dtype_of(type_), block_of(type_), rows)
+
+    @property
+    def typical(self) -> "Layout":
+        return replace(self, shape=tuple(map(typical, self.shape)))
 
     @property
     def is_texture(self) -> bool:

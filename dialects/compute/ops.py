@@ -28,6 +28,7 @@ from clmlc.dialects.compute.printing import kernel_lines
 from clmlc.dialects.compute.verification import verify_kernel
 from clmlc.dialects.device import block_of
 from clmlc.dialects.provenance import parse_attributes, print_attributes
+from clmlc.dialects.sizes.relations import must_equal
 from clmlc.dialects.tensors import dtype_of, shape_of
 
 
@@ -128,6 +129,6 @@ class ViewOp(IRDLOperation):
     def verify_(self) -> None:
         if block_of(self.source) or block_of(self.result):
             raise VerifyException("a view is between row-major buffers")
-        same_size = prod(shape_of(self.source)) == prod(shape_of(self.result))
+        same_size = must_equal(prod(shape_of(self.source)), prod(shape_of(self.result)))
         if not same_size or dtype_of(self.source) != dtype_of(self.result):
             raise VerifyException("a view must keep the element type and the number of elements")

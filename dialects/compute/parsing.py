@@ -1,6 +1,6 @@
 """Reads the text that `printing` writes. Expressions may also be nested."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any, TypeVar
 
@@ -19,18 +19,25 @@ from clmlc.dialects.dtypes import DType, arithmetic_dtype
 from clmlc.dialects.functions import FUNCTIONS
 from clmlc.dialects.graph.base import spec_of
 from clmlc.dialects.graph.numbers import parse_number
+from clmlc.dialects.sizes import (
+    Symbol,
+    least,
+    most,
+)
+from clmlc.dialects.sizes.syntax import parse_size, parse_symbol
 from clmlc.dialects.tensors import dtype_of, is_element_type
 
 T = TypeVar("T")
+Symbols = Mapping[str, Symbol]
 
 
 def parse_kernel(parser: AttrParser) -> Kernel:
-    """Parses `{ declarations grid? stages }`."""
+    """Parses `{ symbols? declarations grid? stages }`."""
     with parser.in_braces():
         return _KernelParser(parser).kernel()
 
 
-def parse_schedule(parser: AttrParser) -> Schedule:
+def parse_schedule(parser: AttrParser, symbols: Symbols | None = None) -> Schedule:
     """Parses what follows the keyword `schedule`."""
     splits: list[Split] = []
     settings: dict[str, Any] = {}
@@ -39,17 +46,19 @@ def parse_schedule(parser: AttrParser) -> Schedule:
         if parser.parse_optional_keyword("split"):
             axis = parser.parse_identifier()
             factors = parser.parse_comma_separated_list(
-                parser.Delimiter.PAREN, lambda: _setting(parser, Split)
+                parser.Delimiter.PAREN, lambda: _setting(parser, Split, symbols)
             )
             splits.append(Split(axis, **dict(factors)))
         else:
-            settings.update([_setting(parser, Schedule)])
+            settings.update([_setting(parser, Schedule, None)])
 
     parser.parse_comma_separated_list(parser.Delimiter.PAREN, entry)
     return Schedule(splits=tuple(splits), **settings)
 
 
-def _setting(parser: AttrParser, record: type[Schedule | Split]) -> tuple[str, Any]:
+def _setting(
+    parser: AttrParser, record: type[Schedule | Split], symbols: Symbols | None
+) -> tuple[str, Any]:
     defaults = {each.name: each.default for each in fields(record)}
     name = parser.parse_keyword_in([name for name in defaults if name not in ("axis", "splits")])
     parser.parse_punctuation("=")
@@ -57,7 +66,22 @@ def _setting(parser: AttrParser, record: type[Schedule | Split]) -> tuple[str, A
         return name, parser.parse_identifier()
     if isinstance(defaults[name], bool):
         return name, parser.parse_boolean()
+    if name == "groups":
+        return name, _number(parser, symbols)
     return name, parser.parse_integer(allow_boolean=False)
+
+
+def _optional_size(parser: AttrParser, symbols: Symbols | None) -> int | None:
+    if not parser.parse_optional_punctuation("("):
+        return None
+    size = parse_size(parser, symbols)
+    parser.parse_punctuation(")")
+    return size
+
+
+def _number(parser: AttrParser, symbols: Symbols | None) -> int:
+    size = _optional_size(parser, symbols)
+    return parser.parse_integer(allow_boolean=False) if size is None else size
 
 
 class _KernelParser:
@@ -66,8 +90,12 @@ class _KernelParser:
         self._types: dict[str, Attribute] = {}
         self._axes: dict[str, Axis] = {}
         self._values: dict[str, Expr] = {}
+        self._symbols: Symbols = {}
 
     def kernel(self) -> Kernel:
+        if self._parser.parse_optional_keyword("symbols"):
+            declared = self._bracketed(lambda: parse_symbol(self._parser))
+            self._symbols = {symbol.name: symbol for symbol in declared}
         reads, writes, scratch = (self._declarations(role) for role in (READ, WRITE, SCRATCH))
         grid = self._axis_list() if self._parser.parse_optional_keyword("grid") else ()
         stages: list[Stage] = []
@@ -106,7 +134,9 @@ class _KernelParser:
             self._axis_list()
         parser.parse_punctuation("{")
         schedule = (
-            parse_schedule(parser) if parser.parse_optional_keyword("schedule") else Schedule()
+            parse_schedule(parser, self._symbols)
+            if parser.parse_optional_keyword("schedule")
+            else Schedule()
         )
         self._values = {}
         stores: list[Store] = []
@@ -200,7 +230,7 @@ class _KernelParser:
         while sign:
             term = self._index_atom()
             if self._parser.parse_optional_punctuation("*"):
-                term *= self._parser.parse_integer(allow_boolean=False)
+                term *= _number(self._parser, self._symbols)
             total += term * sign
             sign = 1 if self._parser.parse_optional_punctuation("+") else 0
             sign = sign or (-1 if self._parser.parse_optional_punctuation("-") else 0)
@@ -210,6 +240,8 @@ class _KernelParser:
         parser = self._parser
         if (number := parser.parse_optional_integer(allow_boolean=False)) is not None:
             return Index.of(number)
+        if (size := _optional_size(parser, self._symbols)) is not None:
+            return Index.of(size)
         kind = parser.parse_optional_keyword_in(("floordiv", "mod", "clamp"))
         if kind is None:
             return Index.of(self._axis())
@@ -219,9 +251,10 @@ class _KernelParser:
             if kind != "clamp":
                 divisor = self._positive("a divisor")
                 return operand // divisor if kind == "floordiv" else operand % divisor
-            low = parser.parse_integer()
+            low = _number(parser, self._symbols)
             parser.parse_punctuation(",")
-            return operand.clamp(low, max(low, parser.parse_integer()))
+            high = _number(parser, self._symbols)
+            return operand.clamp(low, low if most(high - low) < 0 else high)
 
     def _axis(self) -> Axis:
         name = self._parser.parse_optional_keyword_in(self._axes)
@@ -230,8 +263,8 @@ class _KernelParser:
         return self._axes[name]
 
     def _positive(self, what: str) -> int:
-        number = self._parser.parse_integer(allow_boolean=False)
-        if number < 1:
+        number = _number(self._parser, self._symbols)
+        if least(number) < 1:
             self._parser.raise_error(f"{what} must be positive")
         return number
 

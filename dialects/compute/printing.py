@@ -15,7 +15,7 @@ from clmlc.dialects.compute.formula import (
     Reduce,
     Where,
 )
-from clmlc.dialects.compute.index import Axis, Index
+from clmlc.dialects.compute.index import Axis, Index, number_text
 from clmlc.dialects.compute.kernel import Kernel
 from clmlc.dialects.compute.schedule import Schedule, Split
 from clmlc.dialects.graph.numbers import format_float
@@ -23,6 +23,8 @@ from clmlc.dialects.tensors import element_type
 
 
 def kernel_lines(kernel: Kernel) -> Iterator[str]:
+    if kernel.symbols:
+        yield f"symbols [{_join(sorted(each.text(declare=True) for each in kernel.symbols))}]"
     for name, type_ in kernel.types.items():
         yield f"{name} : {type_}"
     if kernel.body.grid:
@@ -44,7 +46,7 @@ def schedule_text(schedule: Schedule) -> str:
 
 def _settings(record: Schedule | Split) -> list[str]:
     return [
-        f"{field.name} = {str(value).lower() if isinstance(value, bool) else value}"
+        f"{field.name} = {str(value).lower() if isinstance(value, bool) else number_text(value)}"
         for field in fields(record)
         if field.name not in ("axis", "splits")
         and (value := getattr(record, field.name)) != field.default
@@ -97,7 +99,7 @@ def _conditions(conditions: Iterable[Index]) -> str:
 
 
 def _axes(axes: Iterable[Axis]) -> str:
-    return f"[{_join(f'{axis.name}: {axis.extent}' for axis in axes)}]"
+    return f"[{_join(f'{axis.name}: {number_text(axis.extent)}' for axis in axes)}]"
 
 
 def _join(parts: Iterable[object]) -> str:

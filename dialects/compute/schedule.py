@@ -13,6 +13,7 @@ class Split:
 
     axis: str
     groups: int = 1
+    """It alone may be a variable size."""
     items: int = 1
     tile: int = 1
     """Points that one work-item holds in registers; on the vector axis, vectors."""

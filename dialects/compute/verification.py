@@ -9,6 +9,10 @@ from clmlc.dialects.compute.formula import Apply, Bitcast, Expr, Load, Reduce, W
 from clmlc.dialects.compute.kernel import Kernel
 from clmlc.dialects.dtypes import arithmetic_dtype
 from clmlc.dialects.functions import FUNCTIONS
+from clmlc.dialects.sizes import (
+    least,
+    most,
+)
 
 LANE_COUNTS = (1, 2, 4, 8, 16)
 MAX_TILE = 512
@@ -123,7 +127,9 @@ def verify_schedule(stage: Stage, is_grouped: bool) -> None:
     points = 1
     for split in schedule.splits:
         _require(split.axis in parallel, f"there is no parallel axis {split.axis} to split")
-        _require(min(split.groups, split.items, split.tile) >= 1, "a factor is too small")
-        _require(split.tile <= parallel[split.axis], f"the tile of {split.axis} is longer than it")
+        _require(min(least(split.groups), split.items, split.tile) >= 1, "a factor is too small")
+        _require(
+            split.tile <= most(parallel[split.axis]), f"the tile of {split.axis} is longer than it"
+        )
         points *= split.tile
     _require(points <= MAX_TILE, f"a tile has over {MAX_TILE} points")

@@ -2,7 +2,7 @@
 
 from xdsl.ir import Dialect
 
-from clmlc.dialects.opencl.host import AllocateOp, CallOp, LaunchOp, RegionOp, ViewOp
+from clmlc.dialects.opencl.host import AllocateOp, CallOp, LaunchOp, RegionOp, SizesOp, ViewOp
 from clmlc.dialects.opencl.kernel import UNROLL, KernelOp
 from clmlc.dialects.opencl.memory import (
     AccessOp,
@@ -56,6 +56,7 @@ OpenCL = Dialect(
         PrefetchOp,
         ReadImageOp,
         RegionOp,
+        SizesOp,
         StoreOp,
         ViewOp,
         WriteImageOp,
@@ -91,6 +92,7 @@ __all__ = [
     "PrefetchOp",
     "ReadImageOp",
     "RegionOp",
+    "SizesOp",
     "StoreOp",
     "ViewOp",
     "WriteImageOp",

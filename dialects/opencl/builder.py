@@ -1,6 +1,7 @@
 """Builds the arithmetic and the control flow of device code."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -199,6 +200,14 @@ class ValueBuilder:
         )
         self._block.add_op(op)
         return op.results
+
+    @contextmanager
+    def _at_entry(self) -> Generator[None]:
+        """Builds ahead of the loop or branch that is being filled, for all that follows."""
+        inner = self._block, self._known
+        self._block, self._known = self._entry, {}
+        yield
+        self._block, self._known = inner
 
     def _fill(self, block: Block, build: Callable[[], Values | None]) -> Values:
         outer, known_outside = self._block, len(self._known)

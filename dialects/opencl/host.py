@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import Self
+from typing import Self, cast
 
 from xdsl.dialects.builtin import (
-    DenseArrayBase,
     IntAttr,
     StringAttr,
     SymbolRefAttr,
     TensorType,
-    i64,
+    i32,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
+    base,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -35,9 +35,24 @@ from clmlc._common.storage import ARENA_ALIGNMENT
 from clmlc.dialects.device import block_of, is_texture
 from clmlc.dialects.graph.constant import Content, DataAttr
 from clmlc.dialects.opencl.base import parse_value, parse_values, require
-from clmlc.dialects.opencl.kernel import KernelOp, parse_sizes
+from clmlc.dialects.opencl.kernel import KernelOp
 from clmlc.dialects.opencl.types import argument_type
 from clmlc.dialects.provenance import parse_attributes, print_attributes
+from clmlc.dialects.sizes import (
+    Size,
+    most,
+)
+from clmlc.dialects.sizes.algebra import size_text
+from clmlc.dialects.sizes.relations import must_equal
+from clmlc.dialects.sizes.syntax import (
+    INTEGERS,
+    SizesAttr,
+    integers_attribute,
+    integers_of,
+    parse_size,
+    parse_sizes,
+    sizes_text,
+)
 from clmlc.dialects.tensors import dtype_of, has_known_shape, is_element_type, shape_of, tensor_type
 
 _PLACES = ("offset", "pitch", "image")
@@ -124,6 +139,21 @@ class AllocateOp(IRDLOperation):
 
 
 @irdl_op_definition
+class SizesOp(IRDLOperation):
+    """The run's value of each symbol, in the order of `@main`'s arguments, for kernels to read."""
+
+    name = "opencl.sizes"
+
+    result = result_def(TensorType.constr(i32))
+    traits = traits_def(Pure())
+
+    assembly_format = "attr-dict `:` type($result)"
+
+    def __init__(self, count: int):
+        super().__init__(result_types=[TensorType(i32, [count])])
+
+
+@irdl_op_definition
 class ViewOp(IRDLOperation):
     """The storage of a row-major buffer, under another shape: `opencl.view %x : tensor<6xf32>`."""
 
@@ -154,7 +184,7 @@ class ViewOp(IRDLOperation):
         require(not isinstance(self.source.owner, ViewOp), "the source cannot itself be a view")
         require(
             dtype_of(self.source) == dtype_of(self.result)
-            and math.prod(shape_of(self.source)) == math.prod(shape_of(self.result)),
+            and must_equal(math.prod(shape_of(self.source)), math.prod(shape_of(self.result))),
             "a view keeps the number and the type of the elements",
         )
 
@@ -203,8 +233,8 @@ class LaunchOp(StepOp):
     name = "opencl.launch"
 
     kernel = prop_def(SymbolRefAttr)
-    grid = prop_def(DenseArrayBase.constr(i64))
-    flops = prop_def(IntAttr)
+    grid_attr = prop_def(INTEGERS, prop_name="grid")
+    flops_attr = prop_def(base(IntAttr) | base(SizesAttr), prop_name="flops")
 
     def __init__(
         self,
@@ -216,17 +246,27 @@ class LaunchOp(StepOp):
     ):
         properties = {
             "kernel": SymbolRefAttr(kernel),
-            "grid": DenseArrayBase.from_list(i64, list(grid)),
-            "flops": IntAttr(flops),
+            "grid": integers_attribute(grid),
+            "flops": SizesAttr.of((flops,)) if type(flops) is Size else IntAttr(flops),
         }
         super().__init__(operands=[reads, writes], properties=properties)
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        return integers_of(self.grid_attr)
+
+    @property
+    def flops(self) -> int:
+        count = self.flops_attr
+        return count.data.sizes[0] if isinstance(count, SizesAttr) else cast(IntAttr, count).data
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         kernel = parser.parse_symbol_name().data
-        grid = parse_sizes(parser, "grid")
+        parser.parse_keyword("grid")
+        grid = parse_sizes(parser)
         reads, writes = cls.parse_operand_groups(parser)
-        flops = parser.parse_integer() if parser.parse_optional_keyword("flops") else 0
+        flops = parse_size(parser) if parser.parse_optional_keyword("flops") else 0
         op = cls(kernel, grid, reads, writes, flops)
         parse_attributes(parser, op)
         return op
@@ -234,9 +274,10 @@ class LaunchOp(StepOp):
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
         printer.print_attribute(self.kernel)
-        printer.print_string(f" grid {list(self.grid.get_values())}")
+        printer.print_string(f" grid {sizes_text(self.grid)}")
         self.print_operand_groups(printer)
-        printer.print_string(f" flops {self.flops.data}" if self.flops.data else "")
+        if self.flops != 0:
+            printer.print_string(f" flops {size_text(self.flops, declare=True)}")
         print_attributes(printer, self)
 
     def verify_(self) -> None:
@@ -251,10 +292,12 @@ class LaunchOp(StepOp):
             expected == list(kernel.body.block.arg_types),
             "the tensors must match the kernel's arguments in number, element type and scope",
         )
-        grid, group = self.grid.get_values(), kernel.local_size
+        grid, group = self.grid, kernel.local_size
         require(
             len(grid) == len(group)
-            and all(size > 0 and size % step == 0 for size, step in zip(grid, group, strict=True)),
+            and all(
+                most(size) > 0 and size % step == 0 for size, step in zip(grid, group, strict=True)
+            ),
             "the grid must be a positive multiple of the kernel's work-group",
         )
 

@@ -23,11 +23,6 @@ UNROLL = "opencl.unroll"
 _C_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
 
-def parse_sizes(parser: Parser, keyword: str) -> list[int]:
-    parser.parse_keyword(keyword)
-    return parser.parse_comma_separated_list(Parser.Delimiter.SQUARE, parser.parse_integer)
-
-
 def _verify_block(block: Block, visible: set[SSAValue], calls: dict[str, func.CallOp]) -> None:
     """Checks that only device code is in `block`, and that definitions precede uses."""
     defined: list[SSAValue] = list(block.args)
@@ -107,7 +102,10 @@ class KernelOp(IRDLOperation):
     def parse(cls, parser: Parser) -> Self:
         name = parser.parse_symbol_name().data
         arguments = parser.parse_comma_separated_list(Parser.Delimiter.PAREN, parser.parse_argument)
-        local_size = parse_sizes(parser, "work_group")
+        parser.parse_keyword("work_group")
+        local_size = parser.parse_comma_separated_list(
+            Parser.Delimiter.SQUARE, parser.parse_integer
+        )
         attributes = parser.parse_optional_attr_dict_with_keyword()
         body = parser.parse_region(arguments)
         if not body.blocks:

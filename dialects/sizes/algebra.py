@@ -42,7 +42,7 @@ class Symbol:
 
 
 @dataclass(frozen=True)
-class Operation:
+class Compound:
     """What a polynomial cannot say. A divisor is positive."""
 
     kind: Literal["floordiv", "min", "max"]
@@ -55,7 +55,7 @@ class Operation:
         return f"{self.kind}({size_text(self.left, declare)}, {size_text(self.right, declare)})"
 
 
-Factor = Symbol | Operation
+Factor = Symbol | Compound
 Monomial = tuple[Factor, ...]
 Terms = Mapping[Monomial, int]
 
@@ -124,7 +124,7 @@ def _floordiv(a: int, b: int) -> int:
         return quotient - 1
     if most(a) <= 0:
         return -((b - 1 - a) // b)
-    return _quotient(a, b)
+    return quotient + _quotient(rest, b) if least(rest) >= 0 else _quotient(a, b)
 
 
 def _mod(a: int, b: int) -> int:
@@ -232,13 +232,17 @@ def terms_of(size: int) -> Terms:
     return size.terms if type(size) is Size else {(): size} if size else {}
 
 
+def constant_term(size: int) -> int:
+    return size.terms.get((), 0) if type(size) is Size else size
+
+
 def least(size: int) -> int:
     """A lower bound. So `least(a - b) >= 0` proves that a is at least b."""
     return size.low if type(size) is Size else size
 
 
 def most(size: int) -> int:
-    return -least(-size)
+    return -least(-size) if type(size) is Size else size
 
 
 def typical(size: int) -> int:
@@ -255,7 +259,7 @@ def smaller(a: int, b: int) -> int:
         return a
     if least(a - b) >= 0:
         return b
-    return _operation("min", a, b, min(least(a), least(b)), min(most(a), most(b)))
+    return _compound("min", a, b, min(least(a), least(b)), min(most(a), most(b)))
 
 
 def larger(a: int, b: int) -> int:
@@ -263,7 +267,7 @@ def larger(a: int, b: int) -> int:
         return a
     if least(b - a) >= 0:
         return b
-    return _operation("max", a, b, max(least(a), least(b)), max(most(a), most(b)))
+    return _compound("max", a, b, max(least(a), least(b)), max(most(a), most(b)))
 
 
 def divides(divisor: int, size: int) -> bool:
@@ -338,17 +342,17 @@ def _from_terms(terms: Terms) -> int:
     return size
 
 
-def _operation(kind: Literal["floordiv", "min", "max"], a: int, b: int, low: int, high: int) -> int:
+def _compound(kind: Literal["floordiv", "min", "max"], a: int, b: int, low: int, high: int) -> int:
     if low == high:
         return low
     if kind != "floordiv":
         a, b = sorted((a, b), key=size_text, reverse=True)
-    return _from_terms({(Operation(kind, a, b, low, high),): 1})
+    return _from_terms({(Compound(kind, a, b, low, high),): 1})
 
 
 def _quotient(a: int, b: int) -> int:
     ends = [top // bottom for top in (least(a), most(a)) for bottom in (least(b), most(b))]
-    return _operation("floordiv", a, b, min(ends), max(ends))
+    return _compound("floordiv", a, b, min(ends), max(ends))
 
 
 def _by_constant(a: int, divisor: int) -> int:
@@ -364,7 +368,7 @@ def _by_constant(a: int, divisor: int) -> int:
     match list(terms_of(top - constant // common).items()):
         case [(_, scale), *_] if scale < 0:
             quotient = -((divisor - 1 - top) // divisor)
-        case [((Operation("floordiv", inner, by),), 1)]:
+        case [((Compound("floordiv", inner, by),), 1)]:
             quotient = (inner + constant // common * by) // (by * divisor)
         case _:
             quotient = _quotient(top, divisor)
@@ -402,7 +406,7 @@ def _lowest(size: int, depth: int) -> Fraction | int:
     best: Fraction | int = _by_ranges(size)
     if len(size.terms) <= 1 + (() in size.terms) or not depth:
         return best
-    operations = {f for monomial in size.terms for f in monomial if isinstance(f, Operation)}
+    operations = {f for monomial in size.terms for f in monomial if isinstance(f, Compound)}
     for operation in sorted(operations, key=lambda each: (-len(_key(each)), _key(each)))[:2]:
         if (relaxed := _relaxed(size, operation, depth - 1)) is not None:
             best = max(best, relaxed)
@@ -427,7 +431,7 @@ def _by_ranges(size: Size) -> int:
     )
 
 
-def _relaxed(size: Size, operation: Operation, depth: int) -> Fraction | int | None:
+def _relaxed(size: Size, operation: Compound, depth: int) -> Fraction | int | None:
     """A lower bound of `size`, which is weight * operation + rest, in terms of the operands."""
     weight, rest = _long_division(size, _from_terms({(operation,): 1}))
     rises = _lowest(weight, 0) >= 0

@@ -1,7 +1,7 @@
 """The interface through which every kernel is written."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -9,11 +9,19 @@ from xdsl.dialects.builtin import IntAttr, StringAttr, TensorType, UnitAttr, i32
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from clmlc.dialects import opencl
+from clmlc.dialects.dtypes import DType
 from clmlc.dialects.opencl.builder import HALF_FORMAT, Index, ValueBuilder
 from clmlc.dialects.opencl.memory import TEXEL
 from clmlc.dialects.opencl.types import argument_type, buffer_type_of, lanes_of, value_type
 from clmlc.dialects.opencl.values import constant_number
+from clmlc.dialects.sizes import (
+    Size,
+    Symbol,
+    least,
+)
+from clmlc.dialects.sizes.algebra import Compound, Factor
 from clmlc.dialects.tensors import arithmetic_dtype, element_type
+from clmlc.errors import Error
 
 
 class KernelBuilder(ValueBuilder):
@@ -25,11 +33,15 @@ class KernelBuilder(ValueBuilder):
         reads: Sequence[TensorType[Attribute]],
         writes: Sequence[TensorType[Attribute]],
         local_size: Sequence[int],
+        symbols: Sequence[Symbol] = (),
     ):
+        """A kernel that uses any of `symbols` reads their values from one more operand."""
         types = [argument_type(type_, "read") for type_ in reads]
         types += [argument_type(type_, "write") for type_ in writes]
         super().__init__(Block(arg_types=types))
         self._name = name
+        self._symbols, self._read_count = symbols, len(reads)
+        self._sizes: dict[object, SSAValue] = {}
         self._local_size = tuple(local_size)
         self.arguments: Sequence[SSAValue] = self._entry.args
         for position, argument in enumerate(self.arguments):
@@ -40,6 +52,24 @@ class KernelBuilder(ValueBuilder):
         """The kernel, without the values that nothing uses."""
         _remove_unused(self._entry)
         return opencl.KernelOp(self._name, self._local_size, Region(self._entry))
+
+    def as_index(self, index: Index) -> SSAValue:
+        if type(index) is not Size:
+            return super().as_index(index)
+        if index not in self._sizes:
+            with self._at_entry():
+                terms = (
+                    reduce(partial(self.index, "mul"), map(self._factor, monomial), scale)
+                    for monomial, scale in index.terms.items()
+                )
+                self._sizes[index] = self.as_index(reduce(partial(self.index, "add"), terms))
+        return self._sizes[index]
+
+    def size(self, size: int, dtype: DType) -> SSAValue:
+        """A size, which may vary, as a value of any dtype."""
+        if type(size) is Size:
+            return self.cast(self.as_index(size), dtype)
+        return self.constant(size, dtype)
 
     def group_id(self, axis: int) -> SSAValue:
         return self._id("group", axis)
@@ -113,6 +143,31 @@ class KernelBuilder(ValueBuilder):
         """Orders the work-group's accesses to local memory, and to global memory if asked."""
         properties = {"global_memory": UnitAttr()} if global_memory else {}
         self._block.add_op(opencl.BarrierOp.create(properties=properties))
+
+    def _factor(self, factor: Factor) -> SSAValue:
+        if factor not in self._sizes:
+            is_symbol = isinstance(factor, Symbol)
+            self._sizes[factor] = self._symbol(factor) if is_symbol else self._compound(factor)
+        return self._sizes[factor]
+
+    def _symbol(self, symbol: Symbol) -> SSAValue:
+        if symbol not in self._symbols:
+            raise Error(f"no argument of @main has the size {symbol.text(declare=True)}")
+        if len(self._entry.args) == len(self.arguments):
+            type_ = opencl.BufferType(i32, StringAttr("read"))
+            self._entry.insert_arg(type_, self._read_count).name_hint = "sizes"
+        return self.load(self._entry.args[self._read_count], None, self._symbols.index(symbol))
+
+    def _compound(self, operation: Compound) -> SSAValue:
+        left, right = operation.left, operation.right
+        if operation.kind != "floordiv":
+            return self.apply(operation.kind, self.as_index(left), self.as_index(right))
+        if least(left) >= 0:
+            return self.index("div", left, right)
+        # C rounds towards zero.
+        is_negative = self.apply("lt", self.as_index(left), self.as_index(0))
+        lowered = self.apply("select", is_negative, *map(self.as_index, (left - right + 1, left)))
+        return self.apply("div", lowered, self.as_index(right))
 
     def _id(self, kind: str, axis: int) -> SSAValue:
         properties: dict[str, Attribute] = {"kind": StringAttr(kind), "axis": IntAttr(axis)}

@@ -1,6 +1,6 @@
 """The kernel generator: from a scheduled compute kernel to the opencl dialect."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import prod
@@ -16,6 +16,12 @@ from clmlc.dialects.compute.formula import Apply, Expr, walk
 from clmlc.dialects.compute.index import Index, unflatten
 from clmlc.dialects.compute.kernel import Kernel
 from clmlc.dialects.compute.layout import Layout
+from clmlc.dialects.sizes import (
+    Size,
+    Symbol,
+    smaller,
+    symbols_of,
+)
 from clmlc.dialects.tensors import tensor_type
 from clmlc.lowering.kernels.builder import KernelBuilder
 from clmlc.lowering.kernels.indices import Indices, Values
@@ -26,6 +32,8 @@ from clmlc.target import Target
 
 _SLAB_ALIGNMENT = 64
 """In elements. It keeps vectors aligned, and two cores out of one cache line."""
+_SLABS_PER_UNIT = 4
+"""Work-groups for each of a GPU's compute units, where each needs a slab."""
 
 
 @dataclass(frozen=True)
@@ -44,24 +52,33 @@ def kernel_key(op: compute.KernelOp) -> Hashable:
     return op.kernel
 
 
-def generate(op: compute.KernelOp, name: str, target: Target) -> GeneratedKernel:
-    """On a GPU, scratch is local memory. On a CPU it is a slab of a workspace for each core, which
-    takes a run of grid points in turn, so that the slab stays in that core's cache."""
+def generate(
+    op: compute.KernelOp, name: str, target: Target, symbols: Sequence[Symbol] = ()
+) -> GeneratedKernel:
+    """On a CPU, scratch is a slab of a workspace for each core, which takes a run of grid points in
+    turn, so that the slab stays in that core's cache. On a GPU it is local memory, unless its size
+    varies."""
     kernel, body = op.kernel, op.kernel.body
     items = max((stage.schedule.items for stage in body.stages), default=1)
-    points = prod(axis.extent for axis in body.grid)
-    turns = ceil_div(points, target.compute_units) if target.kind == "cpu" else 1
-    groups = ceil_div(points, turns) if body.is_grouped else body.stages[0].schedule.groups
     scratch = [Layout.of(type_) for type_ in kernel.scratch]
     slabs = [aligned(layout.size, _SLAB_ALIGNMENT) for layout in scratch]
+    in_slabs = target.kind == "cpu" or bool(symbols_of(slabs))
+    points = groups = prod(axis.extent for axis in body.grid)
+    turns = 1
+    if not body.is_grouped:
+        groups = body.stages[0].schedule.groups
+    elif in_slabs:
+        at_once = target.compute_units * (1 if target.kind == "cpu" else _SLABS_PER_UNIT)
+        turns = ceil_div(points, at_once)
+        groups = smaller(points, at_once) if type(points) is Size else ceil_div(points, turns)
     workspaces: list[TensorType[Attribute]] = []
-    if target.kind == "cpu":
+    if in_slabs:
         workspaces = [
             tensor_type((groups, n), x.dtype) for n, x in zip(slabs, scratch, strict=True)
         ]
 
     reads, writes = (cast(list[TensorType[Attribute]], x) for x in (kernel.reads, kernel.writes))
-    builder = KernelBuilder(name, reads, [*writes, *workspaces], (items,))
+    builder = KernelBuilder(name, reads, [*writes, *workspaces], (items,), symbols)
     indices = Indices(builder)
     group = indices.bind(builder.group_id(0), groups)
     item = indices.bind(builder.local_id(0), items)
@@ -86,11 +103,11 @@ def generate(op: compute.KernelOp, name: str, target: Target) -> GeneratedKernel
         grid = dict(zip(body.grid, place, strict=True))
         for stage in body.stages:
             emitter(stage, grid, Index.of(0), item).emit()
-            if items > 1 and (turns > 1 or stage is not body.stages[-1]):
+            if items > 1 and (turns != 1 or stage is not body.stages[-1]):
                 builder.barrier(global_memory=bool(workspaces) or _reads_results(kernel))
 
     if body.is_grouped:
-        stop = (points - group * turns).clamp(0, turns) if points % turns else None
+        stop = (points - group * turns).clamp(0, turns) if groups * turns != points else None
         indices.loop(turns, (), grid_point, stop=stop, unroll=1)
     else:
         emitter(body.stages[0], {}, group, item).emit()

@@ -8,6 +8,11 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from clmlc.dialects.compute.index import Atom, Axis, Index
+from clmlc.dialects.sizes import (
+    least,
+    typical,
+)
+from clmlc.dialects.sizes.algebra import constant_term
 from clmlc.errors import Error
 from clmlc.lowering.kernels.builder import KernelBuilder
 
@@ -57,16 +62,18 @@ class Indices:
     def address(self, index: Index) -> tuple[SSAValue | None, int]:
         """The variable and the constant part. Outer terms are summed first, so they hoist."""
         ends = (index.low, index.high, index.low - index.constant, index.high - index.constant)
-        if (reach := max(map(abs, ends))) >= _INDEX_LIMIT:
+        if (reach := max(abs(typical(end)) for end in ends)) >= _INDEX_LIMIT:
             raise Error(
                 f"an index reaches {reach:,}, but kernels count in 32 bits; "
                 "use smaller tensors, strides or padding"
             )
-        total: SSAValue | None = None
+        offset = constant_term(index.constant)
+        varying = index.constant - offset
+        total = None if varying == 0 else self.builder.as_index(varying)
         for atom, scale in sorted(index.sorted_terms(), key=lambda term: self._depth(term[0])):
             term = self.builder.index("mul", self._atom(atom), scale)
             total = term if total is None else self.builder.index("add", total, term)
-        return total, index.constant
+        return total, offset
 
     def holds(self, conditions: Sequence[Index]) -> SSAValue:
         """Whether every condition is at least 0."""
@@ -125,7 +132,7 @@ class Indices:
 
     def _depth(self, atom: Atom) -> int:
         axes = [atom] if isinstance(atom, Axis) else atom.operand.axes
-        return max(self._bound[axis][0] for axis in axes)
+        return max((self._bound[axis][0] for axis in axes), default=-1)
 
     def _atom(self, atom: Atom) -> SSAValue:
         if isinstance(atom, Axis):
@@ -133,8 +140,8 @@ class Indices:
         builder, value = self.builder, self.value(atom.operand)
         if atom.kind != "clamp":
             return builder.index("div" if atom.kind == "floordiv" else "rem", value, atom.divisor)
-        if atom.operand.low < atom.low:
+        if least(atom.operand.low - atom.low) < 0:
             value = builder.apply("max", value, builder.as_index(atom.low))
-        if atom.operand.high > atom.high:
+        if least(atom.high - atom.operand.high) < 0:
             value = builder.apply("min", value, builder.as_index(atom.high))
         return value

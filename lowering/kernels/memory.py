@@ -15,6 +15,11 @@ from clmlc.dialects.compute.index import Index, open_conditions, within
 from clmlc.dialects.compute.layout import Layout
 from clmlc.dialects.dtypes import arithmetic_dtype
 from clmlc.dialects.opencl.types import lanes_of
+from clmlc.dialects.sizes import (
+    least,
+    most,
+)
+from clmlc.dialects.sizes.algebra import constant_term
 from clmlc.errors import Error
 from clmlc.lowering.kernels.indices import Indices, Values, at_lane, lane_axis
 
@@ -74,7 +79,7 @@ class KernelMemory:
         builder, size = self.indices.builder, self.layout.size
         lane = lane_axis(address)
         if lane is None:
-            component = address.constant % TEXEL_LANES
+            component = constant_term(address.constant) % TEXEL_LANES
             first = address - component
             if widen and first.is_multiple_of(TEXEL_LANES) and size % TEXEL_LANES == 0:
                 return builder.extract(self._read_vector(first, TEXEL_LANES), component)
@@ -106,8 +111,8 @@ class KernelMemory:
         texel = builder.read_image(self.handle, self.indices.value(column), self.indices.value(row))
         if whole_texel:
             return texel
-        value = builder.extract(texel, component.low)
-        for choice in range(component.low + 1, component.high + 1):
+        value = builder.extract(texel, least(component.low))
+        for choice in range(least(component.low) + 1, most(component.high) + 1):
             reached = self.indices.holds([component - choice])
             value = builder.apply("select", reached, builder.extract(texel, choice), value)
         return value

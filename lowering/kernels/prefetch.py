@@ -10,6 +10,9 @@ from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.formula import Reduce, loads
 from clmlc.dialects.compute.index import Index, flatten
 from clmlc.dialects.compute.schedule import Schedule
+from clmlc.dialects.sizes import (
+    typical,
+)
 from clmlc.lowering.kernels.indices import at_lane
 from clmlc.lowering.kernels.tile import Tile
 from clmlc.lowering.kernels.values import Evaluator, Point
@@ -33,8 +36,8 @@ def prefetch_next_panel(
             for point in ({**first, **step}, first, {**first, along[0]: first[along[0]] + span})
         )
         turns = [turn for axis, turn in tile.turns.items() if axis not in load.axes]
-        counts = [count for _, count in turns]
-        turn = flatten([index for index, _ in turns], counts)
+        counts = [typical(count) for _, count in turns]
+        turn = flatten([x.clamp(0, n - 1) for (x, _), n in zip(turns, counts, strict=True)], counts)
         steps = prod(axis.extent for axis in node.over)
         share = ceil_div(span, prod(counts))
         ahead = next_panel + (turn * steps + (here - panel) // span) * share

@@ -11,6 +11,9 @@ from clmlc.dialects.compute.formula import Apply, Expr, Load, Reduce, Where, ide
 from clmlc.dialects.compute.index import Axis, Index
 from clmlc.dialects.compute.schedule import Schedule
 from clmlc.dialects.opencl.types import lanes_of
+from clmlc.dialects.sizes import (
+    typical,
+)
 from clmlc.lowering.kernels.indices import LANE, Values, lane_axis
 from clmlc.lowering.kernels.prefetch import prefetch_next_panel
 from clmlc.lowering.kernels.staging import StagedReduction
@@ -100,7 +103,9 @@ class _Nest:
             for axis in self._node.over
         ]
         if schedule.team > 1:
-            loops.insert(0, loops.pop(loops.index(max(loops, key=lambda loop: loop.extent))))
+            loops.insert(
+                0, loops.pop(loops.index(max(loops, key=lambda loop: typical(loop.extent))))
+            )
         loops += [
             _Loop(axis, schedule.width) for axis in self._node.over if axis.name == schedule.strip
         ]
@@ -116,7 +121,7 @@ class _Nest:
             return self._indices.branch(
                 conditions, lambda: self._nest(loops, at, rest, totals, shared), lambda: totals
             )
-        if all(loop.unrolled and not loop.cut for loop in loops):
+        if all(loop.unrolled and not loop.cut and type(loop.extent) is int for loop in loops):
             return self._accumulate(loops, at, term, totals)
         loop, inner = loops[0], loops[1:]
         if loop.cut:
@@ -128,7 +133,7 @@ class _Nest:
 
         if shared:
             member, team = self._tile.member, self._schedule.team
-            if loop.extent % team:
+            if loop.extent % team != 0:
                 return self._indices.loop(loop.extent, totals, iteration, start=member, step=team)
             # With a constant count, a driver can unroll the loop and overlap its loads.
             return self._indices.loop(
@@ -149,7 +154,7 @@ class _Nest:
         axis, done = loop.axis, loop.extent * loop.scale
         if axis.name == self._schedule.vector:
             at = {**at, axis: Index.of(Axis(LANE, loop.scale))}
-        if done:
+        if done != 0:
             totals = self._nest([replace(loop, cut=False), *inner], at, term, totals, shared)
         if done == axis.extent:
             return totals
@@ -158,7 +163,8 @@ class _Nest:
         if axis.name == self._schedule.vector:
             # `Index.of` would drop an axis of one point, and every lane would count its term.
             term = Where((Index({axis: -1}, axis.extent - 1),), term, self._identity)
-        leads = conditions_at([0 - self._tile.member] if shared else [], {})
+        is_left = Index.of(axis.extent - done - 1)
+        leads = conditions_at([is_left, 0 - self._tile.member] if shared else [is_left], {})
         return self._indices.branch(
             leads, lambda: self._nest(inner, at, term, totals), lambda: totals
         )

@@ -10,6 +10,9 @@ from clmlc.dialects.compute.body import Stage, Store
 from clmlc.dialects.compute.index import Axis, Index, open_conditions, unflatten
 from clmlc.dialects.compute.layout import Layout
 from clmlc.dialects.compute.schedule import Split
+from clmlc.dialects.sizes import (
+    least,
+)
 from clmlc.lowering.kernels.indices import LANE, Indices, Values
 from clmlc.lowering.kernels.local_memory import LocalMemory
 from clmlc.lowering.kernels.memory import KernelMemory
@@ -77,9 +80,10 @@ class StageEmitter:
         split, group, item = self._splits[depth], self._groups[depth], self._items[depth]
         axis = next(axis for axis in self._stage.axes if axis.name == split.axis)
         tiles = ceil_div(axis.extent, self._schedule.span(axis.name))
-        turns = ceil_div(tiles, split.groups * split.items)
+        at_once = split.groups * split.items
+        turns = 1 if least(at_once - tiles) >= 0 else ceil_div(tiles, at_once)
         # A lone work-item can stop early. In a work-group all go on, as there may be barriers.
-        stops_early = self._item.high == 0 and split.groups * turns > tiles
+        stops_early = self._item.high == 0 and split.groups * turns != tiles
 
         def turn(counter: Index, _: Values) -> None:
             number = (group * turns + counter) * split.items + item
@@ -108,12 +112,22 @@ class StageEmitter:
             lanes = self._schedule.lanes
             start = number.clamp(0, tiles - 1) * span + Axis(LANE, lanes)
             return [(start + offset, tiles - 1 - number) for offset in range(0, span, lanes)]
-        # The last tile moves back to end with the axis, and stores only the points that are new.
         last = axis.extent - span
         start = number * span
-        if start.high > last:
+        if least(last) < 0:
+            return self._overhanging(axis, [start + offset for offset in range(span)])
+        # The last tile moves back to end with the axis, and stores only the points that are new.
+        if least(last - start.high) < 0:
             start = self._indices.bind(self._indices.value(start.clamp(0, last)), last + 1)
         return [(start + offset, last + offset - number * span) for offset in range(span)]
+
+    def _overhanging(self, axis: Axis, numbers: Sequence[Index]) -> list[tuple[Index, Index]]:
+        """For an axis that may be shorter than a tile. Loads are safe beyond it, and neighbouring
+        windows share theirs. But a division by a size cancels only for a point inside it."""
+        subscripts = (part for load in self._stage.loads for part in load.indices)
+        if all(part.stride(axis) is not None for part in subscripts):
+            return [(number, axis.extent - 1 - number) for number in numbers]
+        return [self._point(axis, number) for number in numbers]
 
     def _tile(self, positions: Sequence[_Position]) -> Tile:
         # Vectors vary fastest, so that each broadcast operand is loaded, used and done with.
@@ -157,7 +171,7 @@ class StageEmitter:
             if axis.name == self._schedule.vector:
                 if layout.block is not None:
                     along, extent = store.index[layout.block.axis], layout.shape[layout.block.axis]
-                    if along.stride(axis) == 1 and along.low + axis.extent >= extent:
+                    if along.stride(axis) == 1 and least(along.low + axis.extent - extent) >= 0:
                         return []
                 return [axis.extent - 1 - Index.of(axis)]
         return []

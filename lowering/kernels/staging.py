@@ -16,6 +16,10 @@ from clmlc.dialects.compute.formula import Reduce, loads
 from clmlc.dialects.compute.index import Axis, Index, flatten, open_conditions, unflatten
 from clmlc.dialects.compute.schedule import Schedule
 from clmlc.dialects.compute.staging import Panel, panels, steps_of
+from clmlc.dialects.compute.typical import typical_axis, typical_index
+from clmlc.dialects.sizes import (
+    most,
+)
 from clmlc.lowering.kernels.indices import LANE, Values
 from clmlc.lowering.kernels.tile import Tile
 from clmlc.lowering.kernels.values import Evaluator, Point, Site, site_key
@@ -48,7 +52,7 @@ class StagedReduction:
     def emit(self, totals: Values) -> Values:
         """With `prefetch`, the next chunk travels to registers while this one is in use."""
         builder, count = self._indices.builder, len(totals)
-        ahead = self._schedule.prefetch and self._chunks > 1
+        ahead = self._schedule.prefetch and most(self._chunks) > 1
 
         def chunk(number: Index, carried: Values) -> Values:
             self._publish(carried[count:] if ahead else self._fetch(number))
@@ -81,11 +85,11 @@ class StagedReduction:
         load = next(iter(loads([panel.operand])), None)
         if load is None or load.operands or not panel.block:
             return False
-        address = self._evaluator.memories[load.tensor].layout.address(load.indices)
+        address = typical_index(self._evaluator.memories[load.tensor].layout.address(load.indices))
         origin = dict.fromkeys(address.axes, 0)
 
         def distance(axis: Axis) -> int:
-            moved = {**origin, axis: self._unit(axis)}
+            moved = {**origin, typical_axis(axis): self._unit(axis)}
             return abs(int(address.evaluate(moved) - address.evaluate(origin)))
 
         return 0 < distance([*self._digits][-1]) < distance(panel.block[-1][0])

@@ -148,5 +148,5 @@ class Evaluator:
         value = self.value(subscript, point)
         if dtype_of(value).itemsize < 4:
             value = self.builder.cast(value, np.int32)
-        bounds = [self.builder.constant(bound, dtype_of(value)) for bound in (0, size - 1)]
+        bounds = [self.builder.size(bound, dtype_of(value)) for bound in (0, size - 1)]
         return self.builder.cast(self.builder.apply("clip", value, *bounds), np.int32)

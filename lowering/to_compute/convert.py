@@ -24,6 +24,7 @@ _LOWERINGS: dict[type[Operation], Callable[..., None]] = {
     graph.IotaOp: maps.iota,
     graph.PadOp: maps.pad,
     graph.ReshapeOp: maps.reshape,
+    graph.SizeListOp: maps.size_list,
     graph.SliceOp: maps.slice_,
     graph.TransposeOp: maps.transpose,
     graph.LayerNormOp: reductions.layer_norm,

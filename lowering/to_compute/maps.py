@@ -34,6 +34,17 @@ def iota(nests: Nests, op: primitives.Iota, result: FlowTensor) -> None:
     nests.define(result, lambda at: formula.cast(formula.Position(at[op.axis]), result.dtype))
 
 
+def size_list(nests: Nests, op: primitives.SizeList, result: FlowTensor) -> None:
+    def element(at: Point) -> Expr:
+        position = flatten(at, result.shape)
+        value = formula.count(op.values[0], result.dtype)
+        for number, size in enumerate(op.values[1:], 1):
+            value = formula.where([position - number], formula.count(size, result.dtype), value)
+        return value
+
+    nests.define(result, element)
+
+
 def broadcast(nests: Nests, op: object, result: FlowTensor, x: FlowTensor) -> None:
     nests.define(result, lambda at: read_broadcast(x, at))
 

@@ -12,6 +12,11 @@ from clmlc.dialects.compute.formula import Expr
 from clmlc.dialects.compute.index import Axis, Index, within
 from clmlc.dialects.compute.schedule import Schedule
 from clmlc.dialects.dtypes import DType, arithmetic_dtype
+from clmlc.dialects.sizes import (
+    least,
+    most,
+    typical,
+)
 from clmlc.passes.compute.dataflow import FlowTensor, Node
 from clmlc.passes.compute.metadata import Metadata
 
@@ -58,7 +63,7 @@ class Nests:
 
     def stage(self, axes: Sequence[Axis], store: Store, vector: Axis | None = None) -> None:
         """`vector` is the axis that is best kept in lanes, if the op has such an axis."""
-        schedule = Schedule(vector.name) if vector and vector.extent > 1 else Schedule()
+        schedule = Schedule(vector.name) if vector and most(vector.extent) > 1 else Schedule()
         stage = Stage(tuple(axis for axis in axes if axis.extent != 1), (store,), schedule)
         assert isinstance(store.tensor, FlowTensor)
         self.nodes.append(Node(Body((stage,)), [store.tensor], self._metadata))
@@ -84,7 +89,8 @@ class Nests:
         shape = (*x.shape[:2], *needed)
         if x.size == 0 and prod(shape) == 0:
             return x
-        if not any(low) and all(want <= have for want, have in zip(shape, x.shape, strict=True)):
+        spare = (have - want for want, have in zip(shape, x.shape, strict=True))
+        if all(before == 0 for before in low) and all(least(each) >= 0 for each in spare):
             return x
 
         def element(at: Point) -> Expr:
@@ -101,7 +107,7 @@ class Nests:
         term: Callable[[Point], Expr],
     ) -> Callable[[Point], Expr]:
         """Combines `term` over some dimensions of `shape`, as a function of the others."""
-        if prod(shape[d] for d in dimensions) > LONG_REDUCTION:
+        if prod(typical(shape[d]) for d in dimensions) > LONG_REDUCTION:
             parts = self._partial_results(kind, shape, dimensions, term)
             return self.reduction(kind, parts.shape, dimensions, parts.load)
         over = {d: Axis(f"r{d}", shape[d]) for d in sorted(dimensions)}
@@ -122,7 +128,7 @@ class Nests:
         over: dict[int, Axis] = {}
         room = _PART
         for d in sorted(dimensions, reverse=True):
-            over[d] = Axis(f"r{d}", min(shape[d], room))
+            over[d] = Axis(f"r{d}", min(typical(shape[d]), room))
             room //= over[d].extent
 
         def part(at: Point) -> Expr:

@@ -11,6 +11,9 @@ from clmlc.dialects.compute import formula
 from clmlc.dialects.compute.formula import Expr, apply, const
 from clmlc.dialects.compute.index import Axis, Index
 from clmlc.dialects.dtypes import arithmetic_dtype
+from clmlc.dialects.sizes import (
+    typical,
+)
 from clmlc.lowering.to_compute.nests import (
     LONG_REDUCTION,
     Nests,
@@ -60,7 +63,7 @@ def softmax(nests: Nests, op: primitives.Softmax, result: FlowTensor, x: FlowTen
 
 def layer_norm(nests: Nests, op: primitives.LayerNorm, result: FlowTensor, x: FlowTensor) -> None:
     def average(total: Expr) -> Expr:
-        return apply("div", total, const(prod(x.shape[d] for d in op.axes), x.dtype))
+        return apply("div", total, formula.count(prod(x.shape[d] for d in op.axes), x.dtype))
 
     def centred(at: Point) -> Expr:
         return apply("sub", read(x, at), mean(at))
@@ -104,8 +107,8 @@ def matmul(
 
 def _part_count(depth: int) -> int:
     """Equal parts if there are any, since they need no test for the end."""
-    least = max(ceil_div(depth, LONG_REDUCTION), 1)
-    return next((count for count in range(least, 2 * least) if depth % count == 0), least)
+    fewest = max(ceil_div(typical(depth), LONG_REDUCTION), 1)
+    return next((count for count in range(fewest, 2 * fewest) if depth % count == 0), fewest)
 
 
 def quantized_matmul(

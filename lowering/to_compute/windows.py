@@ -1,7 +1,7 @@
 """Convolutions and pooling. Each reads a padded copy, which fusion then inlines or stages."""
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from clmlc.dialects.compute.formula import Expr, apply, const
 from clmlc.dialects.compute.index import Axis, Index
 from clmlc.dialects.dtypes import arithmetic_dtype
 from clmlc.dialects.primitives.window import Sliding
+from clmlc.dialects.sizes import (
+    symbols_of,
+)
 from clmlc.lowering.to_compute.nests import Nests, Point, axes_for, point, read
 from clmlc.passes.compute.dataflow import FlowTensor
 
@@ -109,6 +112,9 @@ def pool(nests: Nests, op: primitives.Pool, result: FlowTensor, x: FlowTensor) -
         total = formula.reduce(kind, taps, read(source, (*at[:2], *_window(op, at[2:], taps))))
         if op.kind == "max":
             return total
+        if symbols_of(x.shape[2:]):
+            along = (formula.Position(_count(op, x, d, i)) for d, i in enumerate(at[2:]))
+            return apply("div", total, formula.cast(reduce(partial(apply, "mul"), along), dtype))
         counts = reduce(np.multiply.outer, _counts(op, x, result)).astype(dtype)
         if counts.min() == counts.max():
             return apply("div", total, const(counts.min(), dtype))
@@ -117,12 +123,22 @@ def pool(nests: Nests, op: primitives.Pool, result: FlowTensor, x: FlowTensor) -
     nests.define(result, element, vector=1)
 
 
+def _count(op: primitives.Pool, x: FlowTensor, d: int, position: Index) -> Index:
+    """How many taps an average counts at a position along the spatial axis `d`."""
+    size = x.shape[2 + d]
+    low, high = (-op.pads_low[d], size + op.pads_high[d]) if op.count_pads else (0, size)
+    start = position * op.strides[d] - op.pads_low[d]
+
+    def taps_before(place: int) -> Index:
+        return ((place - 1 - start) // op.dilations[d] + 1).clamp(0, op.window[d])
+
+    return taps_before(high) - taps_before(low)
+
+
 def _counts(op: primitives.Pool, x: FlowTensor, result: FlowTensor) -> list[np.ndarray]:
-    """Along each spatial axis, how many taps an average counts at each position."""
+    """For each spatial axis, a table of `_count`, which is quicker to load than to compute."""
     counts: list[np.ndarray] = []
-    for d, size in enumerate(x.shape[2:]):
-        starts = np.arange(result.shape[2 + d]) * op.strides[d] - op.pads_low[d]
-        places = starts[:, None] + np.arange(op.window[d]) * op.dilations[d]
-        low, high = (-op.pads_low[d], size + op.pads_high[d]) if op.count_pads else (0, size)
-        counts.append(((low <= places) & (places < high)).sum(axis=1))
+    for d, axis in enumerate(axes_for(result.shape[2:])):
+        values = _count(op, x, d, Index.of(axis)).evaluate({axis: np.arange(axis.extent)})
+        counts.append(np.broadcast_to(values, axis.extent))
     return counts

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from clmlc.dialects import opencl
+from clmlc.dialects.graph.guards import symbol_sources
 from clmlc.dialects.provenance import inherit, op_types_of, set_value_name
 from clmlc.dialects.tensors import shape_of
 from clmlc.lowering.to_opencl.limits import check_kernel, check_tensor
@@ -37,6 +38,10 @@ class HostBuilder:
     def __init__(self, target: Target, block: Block):
         self.target = target
         self.block = block
+        self.symbols = tuple(symbol_sources(block.arg_types))
+        self._sizes = opencl.SizesOp(len(self.symbols))
+        if self.symbols:
+            block.add_op(self._sizes)
         self._runnables: dict[Hashable, Launchable] = {}
 
     @property
@@ -68,6 +73,8 @@ class HostBuilder:
             check_kernel(source, runnable.kernel, self.target)
             self._runnables[key] = runnable
         writes = [*writes, *(self.allocate(source, type_) for type_ in runnable.workspaces)]
+        if len(runnable.kernel.body.block.args) > len(reads) + len(writes):
+            reads = [*reads, self._sizes.result]
         name = runnable.kernel.sym_name.data
         op = opencl.LaunchOp(name, runnable.grid, reads, writes, runnable.flops)
         inherit(op, source)

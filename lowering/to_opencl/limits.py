@@ -11,6 +11,9 @@ from clmlc.dialects import opencl
 from clmlc.dialects.device import is_texture, stored_shape, texture_size
 from clmlc.dialects.opencl.types import FLOAT64
 from clmlc.dialects.provenance import nodes_of
+from clmlc.dialects.sizes import (
+    least,
+)
 from clmlc.dialects.tensors import dtype_of, shape_of
 from clmlc.errors import Error
 from clmlc.target import Target
@@ -27,13 +30,13 @@ def _refuse(source: Operation, problem: str) -> NoReturn:
 def check_tensor(source: Operation, tensor: Attribute, target: Target) -> None:
     if not isa(tensor, TensorType):
         return
-    if math.prod(stored_shape(tensor)) > MAX_ELEMENTS:
+    if least(math.prod(stored_shape(tensor))) > MAX_ELEMENTS:
         _refuse(
             source,
             f"a tensor of shape {list(shape_of(tensor))} has more than the {MAX_ELEMENTS:,} "
             "elements that kernels can index; use a smaller batch or input",
         )
-    if is_texture(tensor) and max(size := texture_size(tensor)) > target.max_image_side:
+    if is_texture(tensor) and max(map(least, size := texture_size(tensor))) > target.max_image_side:
         _refuse(
             source,
             f"a texture of {size[0]} x {size[1]} exceeds the {target.max_image_side} texels a "

@@ -107,7 +107,7 @@ class _ModuleLowering:
 
     def _kernel(self, op: compute.KernelOp, operands: list[SSAValue]) -> list[SSAValue]:
         def build(name: str) -> Launchable:
-            made = generate(op, name, self._host.target)
+            made = generate(op, name, self._host.target, self._host.symbols)
             return Launchable(made.kernel, made.global_size, made.workspaces, made.flops)
 
         results = self._allocate_results(op)

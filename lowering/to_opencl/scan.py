@@ -7,6 +7,10 @@ from xdsl.ir import Operation, SSAValue
 
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects import graph
+from clmlc.dialects.sizes import (
+    common_factor,
+    typical,
+)
 from clmlc.dialects.tensors import arithmetic_dtype, dtype_of, shape_of, tensor_type
 from clmlc.lowering.kernels.builder import KernelBuilder
 from clmlc.lowering.to_opencl.host_builder import HostBuilder, is_empty
@@ -33,15 +37,17 @@ class _Scan:
         self._host, self._source, self._kind = host, source, kind
         self._outer, self._length, self._inner = shape
         target = host.target
-        is_starved = target.kind == "gpu" and self._outer * self._inner < parallelism(target)
-        is_cut = kind == "add" and is_starved and self._length > 4 * _CHUNK
+        is_starved = target.kind == "gpu" and typical(self._outer * self._inner) < parallelism(
+            target
+        )
+        is_cut = kind == "add" and is_starved and typical(self._length) > 4 * _CHUNK
         self._chunk = _CHUNK if is_cut else self._length
         self._chunks = ceil_div(self._length, self._chunk)
-        self._lanes = math.gcd(self._inner, target.vector_lanes) if target.kind == "cpu" else 1
+        self._lanes = common_factor(self._inner, target.vector_lanes) if target.kind == "cpu" else 1
 
     def lower(self, data: SSAValue, result: SSAValue) -> None:
         reads = [data]
-        if self._chunks > 1:
+        if self._chunks != 1:
             shape = (self._outer, self._chunks, self._inner)
             type_ = tensor_type(shape, arithmetic_dtype(dtype_of(data)))
             totals, carries = (self._host.allocate(self._source, type_) for _ in range(2))
@@ -68,7 +74,7 @@ class _Scan:
                 initial = k.branch(
                     k.apply("eq", chunk, k.as_index(0)),
                     lambda: [identity],
-                    lambda: [k.load(carries[0], position, -inner, lanes)],
+                    lambda: [k.load(carries[0], k.index("sub", position, inner), 0, lanes)],
                 )
 
             def step(index: SSAValue, carried: Sequence[SSAValue]) -> list[SSAValue]:

@@ -7,6 +7,10 @@ from xdsl.ir import SSAValue
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects import graph
 from clmlc.dialects.opencl.types import INT32
+from clmlc.dialects.sizes import (
+    larger,
+    typical,
+)
 from clmlc.dialects.tensors import arithmetic_dtype, dtype_of, shape_of, tensor_type
 from clmlc.lowering.kernels.builder import KernelBuilder
 from clmlc.lowering.to_opencl.host_builder import HostBuilder, is_empty
@@ -40,9 +44,9 @@ def _update(
     """A task owns some columns of every `stripes`-th row, and passes over the other updates."""
     (rows, columns), (count,) = shape_of(result), shape_of(indices)
     if host.target.kind == "cpu":
-        width, stripes = max(_CPU_COLUMNS, ceil_div(columns, parallelism(host.target))), 1
+        width, stripes = larger(_CPU_COLUMNS, ceil_div(columns, parallelism(host.target))), 1
     else:
-        wanted = min(rows, count, ceil_div(parallelism(host.target), columns))
+        wanted = min(map(typical, (rows, count, ceil_div(parallelism(host.target), columns))))
         width, stripes = 1, 1 << (wanted.bit_length() - 1)
     bands = ceil_div(columns, width)
 
@@ -51,7 +55,7 @@ def _update(
         stripe, band = k.index("div", number, bands), k.index("rem", number, bands)
         start = k.index("mul", band, width)
         length = k.apply("min", k.index("sub", columns, start), k.as_index(width))
-        limits = [k.constant(limit, dtype_of(indices)) for limit in (0, rows - 1)]
+        limits = [k.size(limit, dtype_of(indices)) for limit in (0, rows - 1)]
 
         def visit(update: SSAValue, _: Sequence[SSAValue]) -> None:
             row = k.cast(k.apply("clip", k.load(index_buffer, update), *limits), INT32)

@@ -8,6 +8,10 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from clmlc._common.rounding import aligned, ceil_div
+from clmlc.dialects.sizes import (
+    common_factor,
+    most,
+)
 from clmlc.dialects.tensors import shape_of
 from clmlc.lowering.kernels.builder import KernelBuilder
 from clmlc.lowering.to_opencl.host_builder import HostBuilder, Launchable
@@ -45,8 +49,8 @@ def launch_tasks(
 
     def build(name: str) -> Launchable:
         is_cpu = host.target.kind == "cpu"
-        group = 1 if is_cpu else min(_GPU_GROUP, host.target.max_work_group, count)
-        k = KernelBuilder(name, read_types, write_types, (group,))
+        group = 1 if is_cpu else min(_GPU_GROUP, host.target.max_work_group, most(count))
+        k = KernelBuilder(name, read_types, write_types, (group,), host.symbols)
         if is_cpu:
             share = ceil_div(count, _GROUPS_PER_CORE * host.target.compute_units)
             start = k.index("mul", k.global_id(0), share)
@@ -63,7 +67,7 @@ def launch_tasks(
 def copy(host: HostBuilder, source: Operation, value: SSAValue, result: SSAValue) -> None:
     """Copies every element. Half and bfloat16 are converted to and from float32 on the way."""
     size = math.prod(shape_of(value))
-    lanes = math.gcd(size, host.target.vector_lanes)
+    lanes = common_factor(size, host.target.vector_lanes)
 
     def task(k: KernelBuilder, number: SSAValue) -> None:
         (original, duplicate), index = k.arguments, k.index("mul", number, lanes)

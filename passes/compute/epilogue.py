@@ -13,6 +13,10 @@ from clmlc.dialects.compute.index import (
     weighted_sum,
     within,
 )
+from clmlc.dialects.sizes import (
+    least,
+    most,
+)
 from clmlc.passes.compute.dataflow import Dataflow, FlowTensor, Node
 from clmlc.passes.compute.patterns import (
     dimension_along,
@@ -113,7 +117,9 @@ def _inverse(
     address = flatten(site.indices, tensor.shape)
     position = Index.of(Axis("position", tensor.size))
     guess = solve(position)
-    if address.substitute(guess) != position or any(guess[a].high >= a.extent for a in axes):
+    if address.substitute(guess) != position or any(
+        least(a.extent - guess[a].high) < 1 for a in axes
+    ):
         return None
     return solve(flatten(element, tensor.shape))
 
@@ -145,7 +151,7 @@ def _stores_whole_vectors(stage: Stage, result: FlowTensor, pointwise: bool) -> 
         )
     if pointwise or axis is None or result.pinned:
         return True
-    lane = Axis("lane", min(axis.extent, 8))
+    lane = Axis("lane", min(most(axis.extent), 8))
     probe = {axis: Index.of(Axis("block", axis.extent // lane.extent)) * lane.extent + lane}
     dimension = dimension_along((part.substitute(probe) for part in stage.stores[0].index), lane)
     return dimension is not None and vector_dimension_wanted(result) in (None, dimension)

@@ -13,6 +13,9 @@ from clmlc.dialects.compute.formula import (
     walk,
 )
 from clmlc.dialects.compute.index import Axis
+from clmlc.dialects.sizes import (
+    typical,
+)
 from clmlc.passes.compute.dataflow import Dataflow, FlowTensor, Node, as_tensor
 from clmlc.passes.compute.patterns import (
     dimension_along,
@@ -61,10 +64,9 @@ def _inline(flow: Dataflow, node: Node, axes: Sequence[Axis | None], pointwise_o
     if cost:
         if result.pinned or len(takers) != len(result.users):
             return
-        repeats = (
-            sum(_evaluations(user.body.stages[0], result) for user in takers) / result.size - 1
-        )
-        large_inputs = sum(tensor.size >= result.size for tensor in node.inputs)
+        size = typical(result.size)
+        repeats = sum(_evaluations(user.body.stages[0], result) for user in takers) / size - 1
+        large_inputs = sum(typical(tensor.size) >= size for tensor in node.inputs)
         if cost * repeats > _SPARE_COST or (repeats > 0 and large_inputs > 1):
             return
     for user in takers:
@@ -87,7 +89,7 @@ def _is_pointwise(user: Node, tensor: FlowTensor) -> bool:
 def _evaluations(stage: Stage, tensor: FlowTensor) -> int:
     outside = sum(isinstance(node, Load) and node.tensor is tensor for node in stage.outer_nodes)
     inside = sum(extent(node.over) for load, node in loop_loads(stage) if load.tensor is tensor)
-    return stage.size * (outside + inside)
+    return extent(stage.axes) * (outside + inside)
 
 
 def _can_take(flow: Dataflow, user: Node, producer: Node, expand: Callable[[Expr], Expr]) -> bool:
@@ -108,7 +110,7 @@ def _can_take(flow: Dataflow, user: Node, producer: Node, expand: Callable[[Expr
     if any(is_intricate(node.indices) for node in walk(map(expand, nonlinear))):
         return False
     if not stage.reductions or (
-        _evaluations(stage, result) <= result.size and not vector_axis(stage)
+        _evaluations(stage, result) <= typical(result.size) and not vector_axis(stage)
     ):
         return True
     in_loops = (load for load, _ in loop_loads(stage) if load.tensor is result)

@@ -10,6 +10,11 @@ from clmlc.dialects.compute.body import Body, Stage
 from clmlc.dialects.compute.formula import Expr, Load, Where, arithmetic_cost, walk
 from clmlc.dialects.compute.index import Axis, Index, open_conditions
 from clmlc.dialects.device import block_of, with_placement
+from clmlc.dialects.sizes import (
+    Size,
+    most,
+    typical,
+)
 from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, as_tensor
 from clmlc.passes.compute.patterns import (
     dimension_along,
@@ -58,12 +63,12 @@ class AssignLayouts(DataflowPass):
 def block_for(tensor: FlowTensor, dimension: int, target: Target) -> Block | None:
     """The layout in which vectors along `dimension` are contiguous and aligned."""
     lanes, size = target.vector_lanes, tensor.shape[dimension]
-    while lanes >= 2 * size:
+    while lanes >= 2 * most(size):
         lanes //= 2
-    if any(later > 1 for later in tensor.shape[dimension + 1 :]):
+    if type(size) is Size or any(most(later) > 1 for later in tensor.shape[dimension + 1 :]):
         return Block(dimension, lanes)
     pitch = ceil_div(size, lanes) * lanes
-    has_rows = tensor.size > size
+    has_rows = most(tensor.size) > size
     if target.kind == "cpu" and has_rows and pitch * tensor.dtype.itemsize % _ALIASING_BYTES == 0:
         pitch += lanes
     return None if pitch == size else Block(dimension, pitch)
@@ -125,7 +130,7 @@ def _choose(
 def _lane_counts(axis: Axis, target: Target) -> Iterator[int]:
     count = target.vector_lanes
     while count >= 4:
-        if count < 2 * axis.extent:
+        if count < 2 * typical(axis.extent):
             yield count
         count //= 2
 
@@ -136,7 +141,7 @@ def _cost(
     """Instructions for the whole stage."""
     axis, count = choice or (Axis("", 1), 1)
     lanes = _Lanes(axis, count)
-    vectors = ceil_div(axis.extent, count) / axis.extent
+    vectors = ceil_div(extent([axis]), count) / extent([axis])
 
     def instructions(nodes: Sequence[Expr]) -> float:
         # The loads of one tensor nearly always share a pattern, so one stands for all.
@@ -159,5 +164,5 @@ def _cost(
     outer = instructions(stage.outer_nodes) + store * len(stage.stores)
     inner = sum(extent(r.over) * (instructions(list(walk([r.body]))) + 1) for r in stage.reductions)
     if axis in stage.axes or choice is None:
-        return stage.size * vectors * (outer + inner)
-    return stage.size * (outer + 2 * count.bit_length() + vectors * inner)
+        return extent(stage.axes) * vectors * (outer + inner)
+    return extent(stage.axes) * (outer + 2 * count.bit_length() + vectors * inner)

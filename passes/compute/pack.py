@@ -64,6 +64,8 @@ def _pack(stage: Stage, grid: Sequence[Axis], packed: dict[object, FlowTensor]) 
         tensor = as_tensor(node.tensor)
         if tensor.constant is None or tensor.layout.block is not None:
             return node
+        if any(part.symbols for part in node.indices):
+            return node
         streamed = node in in_loops and vector in stage.axes
         if not streamed and _is_contiguous(node, stage, vector):
             return node

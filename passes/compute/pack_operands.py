@@ -10,6 +10,9 @@ from clmlc.dialects.compute.body import Body, Stage, Store
 from clmlc.dialects.compute.formula import Load
 from clmlc.dialects.compute.index import Axis, Index
 from clmlc.dialects.device import with_placement
+from clmlc.dialects.sizes import (
+    typical,
+)
 from clmlc.passes.compute import machine
 from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, Node, as_tensor
 from clmlc.passes.compute.patterns import (
@@ -57,7 +60,7 @@ def _pack(node: Node, stage: Stage, target: Target) -> list[Node]:
     axes = [Axis(f"d{dimension}", size) for dimension, size in enumerate(source.shape)]
     index = tuple(map(Index.of, axes))
     store = Store(packed, _transposed(index), source.load(index))
-    copy = Stage(tuple(axis for axis in axes if axis.extent > 1), (store,))
+    copy = Stage(tuple(axis for axis in axes if axis.extent != 1), (store,))
     copier = Node(Body((copy,)), [packed], node.metadata)
     copier.link()
     from_panels = packed.load(_transposed(load.subscripts))
@@ -77,7 +80,7 @@ def _far_apart_operand(stage: Stage, target: Target) -> Load | None:
     load, total = in_lanes[0]
     tensor = as_tensor(load.tensor)
     rows = extent(axis for axis in stage.axes if axis not in load.axes)
-    spread = extent(total.over) * tensor.shape[-1] * tensor.dtype.itemsize
+    spread = extent(total.over) * typical(tensor.shape[-1]) * tensor.dtype.itemsize
     along_rows = dimension_along(load.subscripts, vector) == len(tensor.shape) - 1 > 0
     open_layout = tensor.constant is None and tensor.layout.block is None
     wanted = rows >= _MIN_ROWS and spread > machine.cache_budget(target) // 2

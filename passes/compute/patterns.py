@@ -7,6 +7,9 @@ from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Load, Reduce, loads
 from clmlc.dialects.compute.index import Axis, Index
+from clmlc.dialects.sizes import (
+    typical,
+)
 from clmlc.passes.compute.dataflow import FlowTensor, Node, as_tensor
 
 _MAX_NONLINEAR_STEPS = 48
@@ -38,7 +41,8 @@ def only_widens(node: Node) -> bool:
 
 
 def extent(axes: Iterable[Axis]) -> int:
-    return prod(axis.extent for axis in axes)
+    """The points of these axes, at typical sizes."""
+    return prod(typical(axis.extent) for axis in axes)
 
 
 def new_axis(name: str, size: int, *stages: Stage) -> Axis:

@@ -18,9 +18,11 @@ from clmlc.dialects.compute.parsing import parse_schedule
 from clmlc.dialects.compute.printing import kernel_lines
 from clmlc.dialects.compute.schedule import Schedule
 from clmlc.dialects.compute.staging import local_bytes
+from clmlc.dialects.compute.typical import typical_stage
 from clmlc.dialects.compute.verification import verify_schedule
 from clmlc.dialects.device import target_of
 from clmlc.dialects.graph import ConstantOp
+from clmlc.passes.compute.scheduling.any_size import for_any_size
 from clmlc.passes.compute.scheduling.cpu import cpu_schedules, has_ragged_rows
 from clmlc.passes.compute.scheduling.gpu import gpu_schedules
 from clmlc.passes.compute.scheduling.merge import merge_axes, merge_rows
@@ -54,8 +56,16 @@ class ChooseSchedules(ModulePass):
 def with_default_schedules(
     kernel: Kernel, constants: frozenset[Hashable], target: Target
 ) -> Kernel:
-    stages = tuple(_scheduled(problem).stage for problem in problems(kernel, constants, target))
-    return replace(kernel, body=Body(stages, kernel.body.grid))
+    def scheduled(stage: Stage) -> Stage:
+        if stage.schedule.splits:
+            return stage
+        stage = _merged(stage, kernel, target)
+        schedule = next(candidates(_problem(stage, kernel, constants, target)))
+        if stage.symbols:
+            schedule = for_any_size(schedule, stage, target, kernel.body.is_grouped)
+        return replace(stage, schedule=schedule)
+
+    return replace(kernel, body=Body(tuple(map(scheduled, kernel.body.stages)), kernel.body.grid))
 
 
 def tuning_key(kernel: Kernel, constants: frozenset[Hashable], target: Target) -> str:
@@ -105,29 +115,25 @@ def constants_of(op: KernelOp) -> frozenset[Hashable]:
 
 def problems(kernel: Kernel, constants: frozenset[Hashable], target: Target) -> list[Problem]:
     """One for each stage, with its axes merged unless it already has splits."""
+    stages = (x if x.schedule.splits else _merged(x, kernel, target) for x in kernel.body.stages)
+    return [_problem(stage, kernel, constants, target) for stage in stages]
 
-    def merged(stage: Stage) -> Stage:
-        stage = merge_axes(stage, kernel.layouts)
-        return merge_rows(stage) if target.kind == "gpu" or has_ragged_rows(stage) else stage
 
-    return [
-        Problem(
-            stage if stage.schedule.splits else merged(stage),
-            kernel.layouts,
-            constants,
-            target,
-            kernel.body.is_grouped,
-        )
-        for stage in kernel.body.stages
-    ]
+def _merged(stage: Stage, kernel: Kernel, target: Target) -> Stage:
+    stage = merge_axes(stage, kernel.layouts)
+    return merge_rows(stage) if target.kind == "gpu" or has_ragged_rows(stage) else stage
+
+
+def _problem(
+    stage: Stage, kernel: Kernel, constants: frozenset[Hashable], target: Target
+) -> Problem:
+    """Schedulers see only constant sizes."""
+    layouts = kernel.layouts
+    if kernel.symbols:
+        stage, layouts = typical_stage(stage), {name: x.typical for name, x in layouts.items()}
+    return Problem(stage, layouts, constants, target, kernel.body.is_grouped)
 
 
 def candidates(problem: Problem) -> Iterator[Schedule]:
     """Schedules for a stage, the most promising first."""
     return (cpu_schedules if problem.target.kind == "cpu" else gpu_schedules)(problem)
-
-
-def _scheduled(problem: Problem) -> Problem:
-    if problem.stage.schedule.splits:
-        return problem
-    return replace(problem, stage=replace(problem.stage, schedule=next(candidates(problem))))

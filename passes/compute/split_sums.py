@@ -48,7 +48,7 @@ def _part_count(stage: Stage, target: Target) -> int:
     panels = [load for load, _ in loop_loads(stage) if vector in load.axes]
     rows = extent(axis for axis in stage.axes if all(axis not in load.axes for load in panels))
     over = stage.reductions[0].over
-    most = _MAX_PARTS_SIZE // stage.size
+    most = _MAX_PARTS_SIZE // extent(stage.axes)
     needed = min(ceil_div(extent(over), machine.deepest_panel(target)), most // 2)
     if rows < _MIN_ROWS or len(panels) != 1 or needed <= 1:
         return 1

@@ -12,6 +12,7 @@ from clmlc.dialects import graph
 from clmlc.dialects.device import target_of
 from clmlc.dialects.graph.base import spec_of
 from clmlc.dialects.primitives.folding import MAX_FOLDED_BYTES
+from clmlc.dialects.tensors import varies
 from clmlc.passes.device.annotations import erase_unused_constants, unpartitioned_functions
 from clmlc.passes.device.work import PRODUCTS
 
@@ -29,7 +30,7 @@ class ExpandParameters(ModulePass):
         budget = MAX_FOLDED_BYTES
         for function in unpartitioned_functions(op):
             for member in list(function.body.ops):
-                if not isinstance(member, graph.BroadcastOp):
+                if not isinstance(member, graph.BroadcastOp) or varies(member.result):
                     continue
                 array = graph.constant_array(member.input)
                 nbytes = spec_of(member.result.type).nbytes

@@ -6,10 +6,18 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from clmlc._common.storage import TEXEL_LANES, Block
 from clmlc.dialects import device, graph
 from clmlc.dialects.device import TEXTURE, TEXTURE_NHWC, TEXTURE_WEIGHT
+from clmlc.dialects.sizes import (
+    Size,
+    evaluate,
+    least,
+    symbols_of,
+    typical,
+)
 from clmlc.dialects.tensors import dtype_of, shape_of
 from clmlc.target import Target
 
 _TEXEL_DTYPES = (np.dtype(np.float32), np.dtype(np.float16))
+_NO_REAL_BOUND = 1 << 20
 
 WINDOW_OPS = (graph.ConvolutionOp, graph.PoolOp)
 """These read each input many times, from neighbouring places, which a texture cache serves well."""
@@ -36,10 +44,18 @@ def texture_problem(type_: Attribute, target: Target) -> str | None:
         return f"a tensor of rank {len(shape)} lacks the axis to make texels of"
     if 0 in shape:
         return "it is empty"
-    width, height = device.texture_size(type_)
+    if type(shape[block.axis]) is Size:
+        return "its number of channels varies"
+    width, height = map(_foreseen, device.texture_size(type_))
     if max(width, height) >= target.max_image_side:
         return f"{width} by {height} texels do not fit the image limit of {target.max_image_side}"
     return None
+
+
+def _foreseen(size: int) -> int:
+    """At the bounds of the symbols that have one. For the rest, the plan gets a guard."""
+    symbols = symbols_of([size])
+    return evaluate(size, {x: x.high if x.high < _NO_REAL_BOUND else x.typical for x in symbols})
 
 
 def _in_scope(type_: Attribute, scope: str, axis: int, backend: str) -> Attribute:
@@ -52,7 +68,7 @@ def activation_texture(type_: Attribute, target: Target, backend: str) -> Attrib
         return "it has no channel axis"
     # The squarest image wastes least on row pitch, and is the likeliest to be reused.
     usual = [_in_scope(type_, scope, 1, backend) for scope in (TEXTURE, TEXTURE_NHWC)]
-    usual.sort(key=lambda candidate: max(device.texture_size(candidate)))
+    usual.sort(key=lambda candidate: max(map(typical, device.texture_size(candidate))))
     return _first_fit([*usual, _in_scope(type_, TEXTURE_WEIGHT, 1, backend)], target)
 
 
@@ -74,7 +90,7 @@ def wanted_texture(op: Operation, position: int, target: Target, backend: str) -
     shape, is_constant = shape_of(value), isinstance(value.owner, graph.ConstantOp)
     match op, position, is_constant:
         # With fewer channels than a texel has lanes, as in a picture, a copy would not pay.
-        case graph.ConvolutionOp() | graph.PoolOp(), 0, False if shape[1] >= TEXEL_LANES:
+        case graph.ConvolutionOp() | graph.PoolOp(), 0, False if least(shape[1]) >= TEXEL_LANES:
             wanted = activation_texture(value.type, target, backend)
         case graph.ConvOp(), 1, True:
             wanted = _weight_texture(value.type, 0, target, backend)

@@ -24,5 +24,6 @@ def flops(op: Operation) -> int:
     """Roughly, the scalar operations of `op`. A multiply-add is two, and moving data is none."""
     if not isinstance(op, graph.GraphOp) or isinstance(op, MOVEMENTS):
         return 0
-    work = op.primitive.work([spec_of(each.type) for each in op.operands], spec_of(op.result.type))
+    *operands, result = (spec_of(each.type).typical for each in (*op.operands, op.result))
+    work = op.primitive.work(operands, result)
     return 2 * work if isinstance(op, PRODUCTS) else work

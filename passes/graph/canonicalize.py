@@ -12,6 +12,9 @@ from xdsl.passes import ModulePass
 from clmlc.dialects import graph, primitives
 from clmlc.dialects.dtypes import arithmetic_dtype, kind_of
 from clmlc.dialects.primitives.base import broadcast_shapes
+from clmlc.dialects.sizes import (
+    most,
+)
 from clmlc.dialects.tensors import dtype_of, shape_of
 from clmlc.passes.graph.rewriting import Rewrite, Rule, apply_rules, producer, scalar_of
 
@@ -22,7 +25,7 @@ def drop_if_type_is_kept(op: graph.GraphOp, rewrite: Rewrite) -> SSAValue | None
 
 
 def drop_whole_slice(op: graph.SliceOp, rewrite: Rewrite) -> SSAValue | None:
-    return None if any(op.starts) else drop_if_type_is_kept(op, rewrite)
+    return None if any(start != 0 for start in op.starts) else drop_if_type_is_kept(op, rewrite)
 
 
 def merge_reshapes(op: graph.ReshapeOp, rewrite: Rewrite) -> SSAValue | None:
@@ -50,7 +53,7 @@ def merge_slices(op: graph.SliceOp, rewrite: Rewrite) -> SSAValue | None:
     shape = shape_of(op.result)
     axes = range(len(shape))
     starts = tuple(inner.starts[a] + op.starts[a] * inner.steps[a] for a in axes)
-    steps = tuple(inner.steps[a] * op.steps[a] if shape[a] > 1 else 1 for a in axes)
+    steps = tuple(inner.steps[a] * op.steps[a] if most(shape[a]) > 1 else 1 for a in axes)
     return rewrite.apply(primitives.Slice(shape, starts, steps), inner.input)
 
 

@@ -11,6 +11,7 @@ from clmlc.dialects import graph
 from clmlc.dialects.graph.base import spec_of
 from clmlc.dialects.graph.constant import MAX_INLINE_ELEMENTS
 from clmlc.dialects.graph.ops import PRIMITIVE_OPS
+from clmlc.dialects.tensors import varies
 from clmlc.passes.graph.rewriting import Rewrite, apply_rules, module_budget
 
 _USERS_OF_WEIGHTS = (graph.ConvolutionOp, graph.MatmulOp, graph.BatchNormOp)
@@ -29,6 +30,8 @@ class FoldConstants(ModulePass):
             constants = [x.owner for x in op.operands if isinstance(x.owner, graph.ConstantOp)]
             if len(constants) < len(op.operands) or _is_cheaper_than_a_load(op):
                 return None
+            if varies(op.result) or op.primitive.symbols:
+                return None
             specs = [spec_of(operand.type) for operand in op.operands]
             if not budget.spend(op.primitive, specs, spec_of(op.result.type)):
                 return None
@@ -42,4 +45,4 @@ def _is_cheaper_than_a_load(op: graph.GraphOp) -> bool:
     if not isinstance(op, graph.IotaOp | graph.BroadcastOp):
         return False
     is_weight = any(isinstance(use.operation, _USERS_OF_WEIGHTS) for use in op.result.uses)
-    return not is_weight and spec_of(op.result.type).size > MAX_INLINE_ELEMENTS
+    return not is_weight and spec_of(op.result.type).typical.size > MAX_INLINE_ELEMENTS

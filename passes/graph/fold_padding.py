@@ -17,7 +17,7 @@ def _with_padding_of(op: graph.GraphOp, sliding: Sliding, rewrite: Rewrite) -> S
     pad = producer(op.operands[0], graph.PadOp)
     if pad is None or pad.mode != "constant" or scalar_of(pad.value) != 0:
         return None
-    if any(pad.low[:2] + pad.high[:2]):
+    if any(side != 0 for side in pad.low[:2] + pad.high[:2]):
         return None
     low = tuple(map(add, sliding.pads_low, pad.low[2:]))
     high = tuple(map(add, sliding.pads_high, pad.high[2:]))
@@ -37,7 +37,8 @@ def pad_into_average(op: graph.PoolOp, rewrite: Rewrite) -> SSAValue | None:
     """Not into a maximum, whose padding never wins, while a zero can."""
     pool = op.primitive
     assert isinstance(pool, primitives.Pool)
-    if pool.kind != "average" or (any(pool.pads_low + pool.pads_high) and not pool.count_pads):
+    is_padded = any(side != 0 for side in pool.pads_low + pool.pads_high)
+    if pool.kind != "average" or (is_padded and not pool.count_pads):
         return None
     return _with_padding_of(op, replace(pool, count_pads=True), rewrite)
 

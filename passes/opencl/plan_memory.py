@@ -19,7 +19,10 @@ from clmlc.dialects.opencl.program import (
     main_of,
     stored_bytes,
 )
-from clmlc.dialects.tensors import DType, dtype_of
+from clmlc.dialects.sizes import (
+    typical,
+)
+from clmlc.dialects.tensors import DType, dtype_of, varies
 from clmlc.passes.opencl.packing import Request, Spans, pack
 from clmlc.target import Target
 
@@ -46,12 +49,13 @@ def _plan(main: func.FuncOp, target: Target) -> None:
         if is_texture(op.result):
             textures[op] = lifetime
         elif is_tensor(op.result) and not _is_plain_result(op):
-            buffers[op] = _request(stored_bytes(op.result), lifetime, ARENA_ALIGNMENT)
+            buffers[op] = _request(typical(stored_bytes(op.result)), lifetime, ARENA_ALIGNMENT)
     offsets = pack(list(buffers.values()))
     for op, offset in zip(buffers, offsets, strict=True):
         op.offset = IntAttr(offset)
     _pool_images(textures)
-    if textures and target.image_from_buffer:
+    # A pitch cannot follow a variable width without a new image, so such plans use the pool.
+    if textures and target.image_from_buffer and not any(map(varies, main.args)):
         _lay_over_arena(textures, list(zip(buffers.values(), offsets, strict=True)), target)
 
 
@@ -95,8 +99,8 @@ class _Image:
 def _pool_images(textures: Mapping[AllocateOp, Lifetime]) -> None:
     """The largest texture first, each goes to the free image that has to grow least for it."""
     images: list[_Image] = []
-    for op in sorted(textures, key=lambda op: -stored_bytes(op.result)):
-        (width, height), dtype = texture_size(op.result), dtype_of(op.result)
+    for op in sorted(textures, key=lambda op: -typical(stored_bytes(op.result))):
+        (width, height), dtype = map(typical, texture_size(op.result)), dtype_of(op.result)
         start, stop = textures[op].first, textures[op].last + 1
         free = [
             (image.growth(width, height), image.width * image.height, index)

@@ -29,7 +29,7 @@ def choose_arbitrarily(monkeypatch, rng):
     def cut(last, axis):
         unit = last.stage.schedule.lanes if axis == last.vector else 1
         units = -(-axis.extent // unit)
-        return Cut(axis, units * unit, rng.randint(-(-units // 4), units) * unit)
+        return Cut.of(axis, units * unit, rng.randint(-(-units // 4), units) * unit)
 
     def candidates(problem):
         splits = []

@@ -8,6 +8,10 @@ from clmlc.dialects.compute.formula import Expr, Load
 from clmlc.dialects.compute.index import Axis, Index, open_conditions
 from clmlc.dialects.device import with_placement
 from clmlc.dialects.dtypes import arithmetic_dtype
+from clmlc.dialects.sizes import (
+    most,
+    typical,
+)
 from clmlc.passes.compute.dataflow import FlowTensor, Node, as_tensor
 from clmlc.passes.compute.grouping.chunks import Cut, Part, Span
 from clmlc.passes.compute.grouping.padding import pad_in_place
@@ -52,7 +56,7 @@ class _Assembler:
                 if (conditions := open_conditions([*store.conditions, *owned])) is not None:
                     stores.append(replace(store, conditions=conditions))
         # Chunks that overlap do not write the overlap twice, so they cannot read it back.
-        overlaps = any(cut.extent % cut.size for cut in self._grid)
+        overlaps = any(cut.extent % cut.size != 0 for cut in self._grid)
         # On a GPU, local memory is nearer than the result, and needs only a local barrier.
         if not is_last and (not part.escapes or overlaps or self._target.kind == "gpu"):
             scratch, corner = self._scratch[member.result] = self._new_scratch(part)
@@ -82,11 +86,11 @@ class _Assembler:
 
     def _new_scratch(self, part: Part) -> tuple[FlowTensor, list[Index]]:
         tensor = part.member.result
-        shape = [span.size if span else n for span, n in zip(part.box, tensor.shape, strict=True)]
+        shape = [_room(s.size) if s else n for s, n in zip(part.box, tensor.shape, strict=True)]
         scratch = FlowTensor.fresh(shape, arithmetic_dtype(tensor.dtype))
         if shape:
             block = tensor.layout.block
-            long = [d for d, size in enumerate(tensor.shape) if size > 1]
+            long = [d for d, size in enumerate(tensor.shape) if most(size) > 1]
             dimension = block.axis if block else max(long, default=0)
             block = block_for(scratch, dimension, self._target)
             scratch.type = with_placement(scratch.type, block=block)
@@ -100,3 +104,8 @@ class _Assembler:
             part - start if isinstance(part, Index) else part
             for part, start in zip(node.subscripts, corner, strict=True)
         )
+
+
+def _room(size: int) -> int:
+    """A chunk's scratch has its greatest size if that is near, so that its strides are constant."""
+    return most(size) if most(size) <= 4 * typical(size) else size

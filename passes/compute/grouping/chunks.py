@@ -2,13 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from math import gcd, prod
+from functools import reduce
+from math import prod
 from typing import NamedTuple
 
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Const, Load, Where
 from clmlc.dialects.compute.index import Axis, Index
+from clmlc.dialects.sizes import (
+    common_factor,
+    larger,
+    least,
+    smaller,
+)
 from clmlc.passes.compute.dataflow import FlowTensor, Node, as_tensor
 from clmlc.passes.compute.patterns import is_contraction, map_axes, vector_axis
 
@@ -20,15 +27,16 @@ class Cut(NamedTuple):
     extent: int
     """The axis's extent, rounded up to whole vectors if it is the vector axis."""
     size: int
+    count: int  # pyright: ignore[reportIncompatibleMethodOverride]
 
-    @property
-    def count(self) -> int:  # pyright: ignore[reportIncompatibleMethodOverride]
-        return ceil_div(self.extent, self.size)
+    @staticmethod
+    def of(axis: Axis, extent: int, size: int) -> "Cut":
+        return Cut(axis, extent, size, ceil_div(extent, size))
 
     @property
     def alignment(self) -> int:
         """Every chunk starts at a multiple of this."""
-        return gcd(self.size, self.extent)
+        return common_factor(self.size, self.extent)
 
 
 class Span(NamedTuple):
@@ -102,8 +110,14 @@ class Member:
         patterns = {tuple(index.stride(axis) for axis in self.stage.axes) for index in indices}
         if len(indices) < len(parts) or len(patterns) > 1 or None in (steps := patterns.pop()):
             return None
-        strides = tuple((a, step) for a, step in zip(self.stage.axes, steps, strict=True) if step)
-        return _Reach(strides, min(i.low for i in indices), max(i.high for i in indices))
+        strides = tuple(
+            (a, step) for a, step in zip(self.stage.axes, steps, strict=True) if step != 0
+        )
+        low, high = (
+            reduce(smaller, (i.low for i in indices)),
+            reduce(larger, (i.high for i in indices)),
+        )
+        return _Reach(strides, low, high)
 
     def needs(self, spans: Mapping[Axis, Span]) -> Iterator[tuple[FlowTensor, Box]]:
         for tensor, reaches in self._reaches.items():
@@ -117,14 +131,16 @@ def _follow(reach: _Reach, spans: Mapping[Axis, Span]) -> Span | None:
     axis, stride = moving[0]
     span = spans[axis]
     size = reach.high - reach.low + 1 - stride * (axis.extent - span.size)
+    if least(size) < 1:
+        return None
     return Span(span.cut, span.scale * stride, span.offset * stride + reach.low, size)
 
 
 def _union(first: Span | None, second: Span | None) -> Span | None:
     if not first or not second or first[:2] != second[:2]:
         return None
-    start = min(first.offset, second.offset)
-    stop = max(first.offset + first.size, second.offset + second.size)
+    start = smaller(first.offset, second.offset)
+    stop = larger(first.offset + first.size, second.offset + second.size)
     return Span(first.cut, first.scale, start, stop - start)
 
 
@@ -178,7 +194,7 @@ def parts(members: Sequence[Member], cuts: Sequence[Cut]) -> Iterator[Part]:
             return
         if member.vector in spans and member.vector is not None:
             span, lanes = spans[member.vector], member.stage.schedule.lanes
-            if span.scale * span.cut.alignment % lanes or span.offset % lanes:
+            if span.scale * span.cut.alignment % lanes != 0 or span.offset % lanes != 0:
                 return
         reads = dict(member.needs(spans))
         for tensor, box in reads.items():

@@ -38,7 +38,7 @@ class CpuCosts:
                     yield (*leading, cut)
             if len(axes) < 3 or axes[0] == last.vector:
                 return
-            leading = (*leading, Cut(axes[0], axes[0].extent, 1))
+            leading = (*leading, Cut.of(axes[0], axes[0].extent, 1))
             yield leading
 
     def _cuts(self, last: Member, axis: Axis, outer: int) -> list[Cut]:
@@ -46,7 +46,7 @@ class CpuCosts:
         units, cores = ceil_div(axis.extent, unit), self._target.compute_units
         counts = {2, 4, *(ceil_div(cores * n, outer) for n in _CHUNKS_PER_CORE)}
         sizes = {ceil_div(units, count) for count in counts} | {*_SMALL_CHUNKS}
-        return [Cut(axis, units * unit, size * unit) for size in sorted(sizes) if size < units]
+        return [Cut.of(axis, units * unit, size * unit) for size in sorted(sizes) if size < units]
 
     def costs(self, parts: Iterator[Part], cuts: Sequence[Cut]) -> Iterator[float]:
         """The cost of the group as each earlier member joins it."""

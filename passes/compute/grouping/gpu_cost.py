@@ -57,7 +57,7 @@ class GpuCosts:
             for axis in last.stage.axes:
                 unit = last.stage.schedule.lanes if axis == last.vector else 1
                 units = ceil_div(axis.extent, unit)
-                cuts = [Cut(axis, units * unit, n * unit) for n in _CHUNK_SIZES if n < units]
+                cuts = [Cut.of(axis, units * unit, n * unit) for n in _CHUNK_SIZES if n < units]
                 if cuts and axis != whole:
                     found.update(dict.fromkeys((*leading, cut) for cut in cuts))
                     leading = (*leading, cuts[0])

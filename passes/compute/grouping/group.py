@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from xdsl.ir import Operation
 
 from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, Node
+from clmlc.passes.compute.grouping.any_size import cuts_for_any_size, typical_members
 from clmlc.passes.compute.grouping.assemble import assemble
 from clmlc.passes.compute.grouping.chunks import Cut, Member, Part, parts
 from clmlc.passes.compute.grouping.cpu_cost import CpuCosts
@@ -93,16 +94,20 @@ class _Choice(NamedTuple):
 
 
 def _grouped(run: Sequence[Member], costs: Costs, target: Target) -> list[Node]:
+    varies = any(member.stage.symbols for member in run)
+    models = typical_members(run) if varies else run
     best = [_Choice(0, 0, (), 0)]
     for stop in range(1, len(run) + 1):
-        best.append(_best_ending(run[max(stop - MAX_MEMBERS, 0) : stop], best, costs, target))
+        best.append(_best_ending(models[max(stop - MAX_MEMBERS, 0) : stop], best, costs, target))
     nodes: list[Node] = []
     stop = len(run)
     while stop:
         _, length, cuts, _ = best[stop]
         members = run[stop - length : stop]
-        nodes.append(members[0].node if length == 1 else _merge(members, cuts, target))
-        stop -= length
+        if varies and length > 1:
+            members, cuts = cuts_for_any_size(members, cuts, target)
+        nodes.append(members[0].node if len(members) == 1 else _merge(members, cuts, target))
+        stop -= len(members)
     return nodes[::-1]
 
 

@@ -7,6 +7,10 @@ from dataclasses import replace
 from clmlc.dialects.compute.body import Stage, Store
 from clmlc.dialects.compute.formula import Const, Expr, Load, Where
 from clmlc.dialects.compute.index import Axis, Index
+from clmlc.dialects.sizes import (
+    least,
+    smaller,
+)
 from clmlc.passes.compute.dataflow import FlowTensor, as_tensor
 
 
@@ -46,7 +50,7 @@ def _shift(load: Load, store: Store) -> list[int] | None:
     if any(move.terms for move in moves) or source.block is None or source.block != padded.block:
         return None
     axis = source.block.axis
-    same_channels = not moves[axis].constant and source.shape[axis] == padded.shape[axis]
+    same_channels = moves[axis].constant == 0 and source.shape[axis] == padded.shape[axis]
     return [move.constant for move in moves] if same_channels else None
 
 
@@ -62,8 +66,8 @@ def _border(stage: Stage, condition: Index, fill: Expr) -> Stage:
     border = replace(stage, stores=(store,))
     for axis in stage.axes:
         stride = condition.stride(axis)
-        if stride in (1, -1) and axis.name != stage.schedule.vector:
-            strip = Axis(axis.name, min(axis.extent, -condition.low))
+        if stride in (1, -1) and axis.name != stage.schedule.vector and least(condition.low) < 0:
+            strip = Axis(axis.name, smaller(axis.extent, -least(condition.low)))
             first = 0 if stride == 1 else axis.extent - strip.extent
             axes = [strip if each == axis else each for each in stage.axes]
             return border.rewritten(values={axis: Index.of(strip) + first}, axes=axes)

@@ -10,6 +10,10 @@ from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Load
 from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.compute.schedule import Schedule, Split
+from clmlc.dialects.sizes import (
+    Size,
+    typical,
+)
 from clmlc.passes.compute import machine
 from clmlc.passes.compute.patterns import extent, is_contraction, row_axes
 from clmlc.passes.compute.scheduling.problem import Problem
@@ -19,6 +23,8 @@ Tiles = Mapping[Axis, int]
 _USUAL_ROWS = 6
 _WRAPPING_TERMS = 3
 """Finding where each row of a wrapped tile starts takes as long as this many terms."""
+_VARIABLE_DIVISION = 4
+"""How much longer that takes where the width is not a constant."""
 _MAX_WRAPPED_ROWS = 8
 """Each row of a wrapped tile needs an address register."""
 _MAX_WINDOW = 11
@@ -42,7 +48,10 @@ def has_ragged_rows(stage: Stage) -> bool:
     if not is_contraction(stage) or len(rows := row_axes(stage)) < 2:
         return False
     width = rows[-1].extent
-    overhang = -width % _USUAL_ROWS / width
+    if type(width) is Size:
+        overhang = (_USUAL_ROWS - 1) / 2 / typical(width) / _VARIABLE_DIVISION
+    else:
+        overhang = -width % _USUAL_ROWS / width
     return overhang * extent(stage.reductions[0].over) > _WRAPPING_TERMS
 
 

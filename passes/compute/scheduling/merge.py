@@ -4,11 +4,11 @@ One long axis tiles better than two short ones.
 """
 
 from collections.abc import Hashable, Mapping
-from itertools import pairwise
+from itertools import compress, pairwise
 
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Expr, Load, Reduce
-from clmlc.dialects.compute.index import Axis, Index
+from clmlc.dialects.compute.index import Axis, Index, open_conditions, within
 from clmlc.dialects.compute.layout import Layout
 from clmlc.passes.compute.patterns import is_contraction, row_axes
 
@@ -42,7 +42,7 @@ def _walk_together(
 ) -> bool:
     if outer.name == stage.schedule.vector:
         return False
-    if inner.name == stage.schedule.vector and inner.extent % stage.schedule.lanes:
+    if inner.name == stage.schedule.vector and inner.extent % stage.schedule.lanes != 0:
         return False
     accesses = [(store.tensor, store.index) for store in stage.stores]
     indices = [condition for store in stage.stores for condition in store.conditions]
@@ -56,8 +56,10 @@ def _walk_together(
     for tensor, index in accesses:
         layout = layouts[tensor]
         moving = [not part.axes.isdisjoint((outer, inner)) for part in index]
-        sizes = zip(index, layout.shape, moving, strict=True)
-        if any(moves and (part.low < 0 or part.high >= size) for part, size, moves in sizes):
+        if (
+            open_conditions(within([*compress(index, moving)], [*compress(layout.shape, moving)]))
+            != ()
+        ):
             return False
         indices += layout.texel(index) if layout.is_texture else [layout.address(index)]
     return all(

@@ -9,6 +9,9 @@ from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Apply, Load, Reduce
 from clmlc.dialects.compute.index import Axis
+from clmlc.dialects.sizes import (
+    typical,
+)
 from clmlc.passes.compute import machine
 from clmlc.passes.compute.dataflow import as_tensor
 from clmlc.passes.compute.patterns import extent, vector_axis
@@ -83,7 +86,7 @@ class Convolution:
         return machine.with_traffic(cycles, 4 * count * depth * self.filters.extent, target)
 
     def _cycles(self, target: Target, down: Transform, across: Transform) -> float:
-        tall, wide = self.tile_counts(down, across)
+        tall, wide = map(typical, self.tile_counts(down, across))
         tiles, points = extent(self.batch) * tall * wide, down.inputs * across.inputs
         vectors = sum(
             ceil_div(a.extent, target.vector_lanes) for a in (self.channels, self.filters)

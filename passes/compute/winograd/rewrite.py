@@ -81,7 +81,7 @@ class _Rewrite:
         }
 
     def _stage(self, vector: Axis, stores: Sequence[Store], *outer: Axis) -> Stage:
-        axes = tuple(axis for axis in (*outer, *self._tiles, vector) if axis.extent > 1)
+        axes = tuple(axis for axis in (*outer, *self._tiles, vector) if axis.extent != 1)
         return Stage(axes, tuple(stores), Schedule(vector.name))
 
     def _input_transform(self) -> Stage:

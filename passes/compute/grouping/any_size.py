@@ -1,0 +1,80 @@
+"""Groups are chosen at typical sizes, and their chunks then made to suit any size."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from math import prod
+
+from clmlc._common.rounding import aligned, ceil_div
+from clmlc.dialects.compute.body import Body
+from clmlc.dialects.compute.index import Axis
+from clmlc.dialects.compute.typical import typical_stage, typical_type
+from clmlc.dialects.sizes import Size, smaller, typical
+from clmlc.passes.compute.dataflow import Node, as_tensor
+from clmlc.passes.compute.grouping.chunks import Cut, Member, parts
+from clmlc.target import Target
+
+
+def typical_members(run: Sequence[Member]) -> list[Member]:
+    """A copy of `run` with constant sizes, on tensors of its own."""
+    tensors: dict[Hashable, Hashable] = {
+        tensor: replace(tensor, type=typical_type(tensor.type))
+        for member in run
+        for tensor in member.shapes
+    }
+    nodes = {
+        member.node: Node(
+            Body((typical_stage(member.stage, tensors),)),
+            [as_tensor(tensors[member.result])],
+            member.node.metadata,
+        )
+        for member in run
+    }
+    for tensor in map(as_tensor, tensors.values()):
+        tensor.users = {nodes.get(user, user): None for user in tensor.users}
+    return [Member(node, node.body.stages[0]) for node in nodes.values()]
+
+
+def cuts_for_any_size(
+    members: Sequence[Member], chosen: Sequence[Cut], target: Target
+) -> tuple[Sequence[Member], tuple[Cut, ...]]:
+    """As many of the last `members` as can be a group, and their cuts.
+
+    Every variable axis is cut if it can be, so that no chunk is larger than it is typically.
+    """
+    last = members[-1]
+    sizes = {cut.axis.name: cut.size for cut in chosen}
+    length = len(list(parts(members, _cuts(last, sizes, target))))
+    members = members[-length:]
+    for axis in last.stage.axes:
+        if type(axis.extent) is Size and axis.name not in sizes:
+            more = {**sizes, axis.name: typical(axis.extent)}
+            if _all_follow(members, _cuts(last, more, target), axis):
+                sizes = more
+    return members, _cuts(last, sizes, target)
+
+
+def _all_follow(members: Sequence[Member], cuts: Sequence[Cut], axis: Axis) -> bool:
+    """Whether the members still join, and none has to repeat its work for each chunk of `axis`."""
+    found = list(parts(members, cuts))
+    return len(found) == len(members) and all(
+        any(span.cut.axis == axis for span in part.spans.values())
+        or typical(part.member.stage.size) * 8 < typical(members[-1].stage.size)
+        for part in found
+    )
+
+
+def _cuts(last: Member, sizes: dict[str, int], target: Target) -> tuple[Cut, ...]:
+    """A variable axis has equal chunks, of at most the given size."""
+    cuts: list[Cut] = []
+    for axis in (axis for axis in last.stage.axes if axis.name in sizes):
+        unit = last.stage.schedule.lanes if axis == last.vector else 1
+        units, longest = ceil_div(axis.extent, unit), ceil_div(sizes[axis.name], unit)
+        if type(units) is not Size or longest == 1:
+            cuts.append(Cut.of(axis, units * unit, longest * unit))
+            continue
+        count = ceil_div(units, longest)
+        is_alone = prod(typical(cut.count) for cut in cuts) < target.compute_units
+        if target.kind == "cpu" and is_alone and typical(count) > 1:
+            count = aligned(count, min(typical(count), target.compute_units))
+        cuts.append(Cut(axis, units * unit, smaller(ceil_div(units, count), longest) * unit, count))
+    return tuple(cuts)
