@@ -7,6 +7,7 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from clmlc._common.storage import Block
+from clmlc.runtime.sizing import Sizing
 from clmlc.target import Target
 
 
@@ -113,7 +114,7 @@ class Region:
 
 @dataclass(frozen=True)
 class Plan:
-    """A model compiled for one target and one set of input shapes."""
+    """A model compiled for one target, and for one set or one range of input shapes."""
 
     target: Target
     precision: str
@@ -134,3 +135,5 @@ class Plan:
     """What a device needs in order to run this: "images", "fp64"."""
     constants: Mapping[str, NDArray[Any]] = field(default_factory=dict[str, NDArray[Any]])
     """By content hash."""
+    sizing: Sizing | None = None
+    """Set if any size varies."""

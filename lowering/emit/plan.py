@@ -12,13 +12,17 @@ from clmlc.dialects.graph.signature import CHECK, DTYPE, NAME, text_of
 from clmlc.dialects.opencl.host import storage_of
 from clmlc.dialects.opencl.program import host_ops, main_of
 from clmlc.dialects.provenance import nodes_of
+from clmlc.dialects.sizes import (
+    typical,
+)
 from clmlc.errors import Error
 from clmlc.lowering.emit.c_preamble import DOUBLES
 from clmlc.lowering.emit.program import programs_of
+from clmlc.lowering.emit.sizing import sizing_of
 from clmlc.lowering.emit.tensor_table import TensorTable
 from clmlc.runtime.plan import Call, Check, Launch, Plan, Port, Region
 
-_DECLARATIONS = (graph.ConstantOp, opencl.AllocateOp, opencl.ViewOp, func.ReturnOp)
+_DECLARATIONS = (graph.ConstantOp, opencl.AllocateOp, opencl.SizesOp, opencl.ViewOp, func.ReturnOp)
 
 
 def emit_plan(module: ModuleOp) -> Plan:
@@ -34,6 +38,7 @@ class _Emitter:
         self._table = TensorTable()
         self._steps: list[Launch | Call] = []
         self._regions: list[Region] = []
+        self._launches: dict[int, opencl.LaunchOp] = {}
         defined = {op.sym_name.data: op for op in module.ops if isinstance(op, opencl.KernelOp)}
         launches = (op for op in host_ops(self._main) if isinstance(op, opencl.LaunchOp))
         names = dict.fromkeys(op.kernel.string_value() for op in launches)
@@ -53,6 +58,7 @@ class _Emitter:
         )
         self._add_regions([op for op in block.ops if not isinstance(op, _DECLARATIONS)])
         outputs, checks = self._results()
+        sizing = sizing_of(self._module, table, self._launches)
         programs = tuple(program.text() for program in self._programs)
         features: set[str] = set()
         if any(tensor.texture is not None for tensor in table.tensors):
@@ -75,6 +81,7 @@ class _Emitter:
             checks=checks,
             features=tuple(sorted(features)),
             constants=table.constants,
+            sizing=sizing,
         )
 
     def _port(self, value: SSAValue, port: Mapping[str, Attribute], default_name: str) -> Port:
@@ -127,6 +134,9 @@ class _Emitter:
     ) -> None:
         start = len(self._steps)
         self._steps += map(self._step, steps)
+        self._launches |= {
+            number: op for number, op in enumerate(steps, start) if isinstance(op, opencl.LaunchOp)
+        }
         self._regions.append(
             Region(
                 name or f"{backend}_step_{start}",
@@ -155,10 +165,10 @@ class _Emitter:
             kernel=name,
             arguments=self._numbers(op.operands),
             reads=len(op.reads),
-            global_size=op.grid.get_values(),
+            global_size=tuple(map(typical, op.grid)),
             local_size=self._kernels[name].local_size,
             nodes=nodes_of(op),
-            flops=op.flops.data,
+            flops=typical(op.flops),
         )
 
 
@@ -187,6 +197,10 @@ def _boundary(launches: Sequence[opencl.LaunchOp]) -> tuple[list[SSAValue], list
 
     inputs = [value for value in read if value not in written]
     return (
-        [value for value in inputs if not isinstance(value.owner, graph.ConstantOp)],
+        [
+            value
+            for value in inputs
+            if not isinstance(value.owner, graph.ConstantOp | opencl.SizesOp)
+        ],
         [value for value in written if is_used_outside(value)],
     )

@@ -16,6 +16,9 @@ from clmlc.dialects.functions import Array
 from clmlc.dialects.opencl.host import is_tensor
 from clmlc.dialects.opencl.program import stored_bytes
 from clmlc.dialects.provenance import value_name_of
+from clmlc.dialects.sizes import (
+    typical,
+)
 from clmlc.dialects.tensors import dtype_of, shape_of
 from clmlc.errors import Error
 from clmlc.runtime.plan import Image, StoredTensor, Texture
@@ -48,11 +51,16 @@ class TensorTable:
                 self._numbers[value] = self._add(self._describe(value))
         return self._numbers[value]
 
+    def values(self) -> list[SSAValue]:
+        """The value that each tensor describes, but for host values."""
+        first = {number: value for value, number in reversed(self._numbers.items())}
+        return [value for _, value in sorted(first.items()) if is_tensor(value)]
+
     def label(self, value: SSAValue, name: str, dtype: str | None) -> int:
         """Numbers the value of a port, which may hold the codes of another `dtype`."""
         number = self[value]
         tensor = self.tensors[number]
-        if is_tensor(value) and tensor.shape != shape_of(value):
+        if is_tensor(value) and tensor.shape != _typical_shape(value):
             raise Error(f"the result {name!r} is a view of an input or output; return a copy of it")
         self.tensors[number] = replace(
             tensor, name=tensor.name or name, dtype=dtype or tensor.dtype
@@ -90,7 +98,7 @@ class TensorTable:
         source = self.tensors[number]
         if source.storage in ("input", "output"):
             return number
-        return self._add(replace(source, shape=shape_of(op.result), name=value_name_of(op)))
+        return self._add(replace(source, shape=_typical_shape(op.result), name=value_name_of(op)))
 
     def _describe(self, value: SSAValue) -> StoredTensor:
         owner = value.owner
@@ -98,19 +106,21 @@ class TensorTable:
         if not is_tensor(value):
             return StoredTensor((), "object", "host", name=name)
         tensor = StoredTensor(
-            shape_of(value),
+            _typical_shape(value),
             dtype_of(value).name,
             "input",
-            stored_bytes(value),
+            typical(stored_bytes(value)),
             scope=scope_of(value),
             block=block_of(value),
-            texture=Texture(*texture_size(value)) if is_texture(value) else None,
+            texture=Texture(*map(typical, texture_size(value))) if is_texture(value) else None,
             name=name,
         )
         if isinstance(owner, graph.ConstantOp):
             return replace(tensor, storage="constant", constant=self._store(owner, tensor))
         if isinstance(owner, opencl.AllocateOp):
             return _placed(owner, tensor)
+        if isinstance(owner, opencl.SizesOp):
+            return tensor
         if not isinstance(value, BlockArgument) or tensor.block is not None:
             raise Error("a tensor must be a row-major argument, a constant or an allocation")
         return tensor
@@ -125,6 +135,10 @@ class TensorTable:
             key = graph.content_hash(array)
         self.constants.setdefault(key, array)
         return key
+
+
+def _typical_shape(value: SSAValue) -> tuple[int, ...]:
+    return tuple(map(typical, shape_of(value)))
 
 
 def _placed(op: opencl.AllocateOp, tensor: StoredTensor) -> StoredTensor:

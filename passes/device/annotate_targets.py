@@ -21,7 +21,7 @@ from clmlc.passes.device.annotations import (
     unpartitioned_functions,
 )
 from clmlc.passes.device.backend import Backend
-from clmlc.passes.device.registry import BackendPass
+from clmlc.passes.device.registry import BackendPass, size_refusal
 from clmlc.target import Target
 
 
@@ -49,7 +49,8 @@ class AnnotateTargets(BackendPass):
 def _follow_pin(op: Operation, pin: str, backends: Mapping[str, Backend], target: Target) -> None:
     if pin not in backends:
         raise Error(f"{describe(op)} is pinned to {pin!r}; the backends are {', '.join(backends)}")
-    if refusal := backends[pin].unavailable(target) or backends[pin].refusal(op, target):
+    backend = backends[pin]
+    if refusal := backend.unavailable(target) or _refusal(backend, op, target):
         raise Error(f"{describe(op)} cannot run on {pin}: {refusal}; change or remove its pin")
     set_text(op, BACKEND, pin)
     if backends[pin].priority <= backends[device.DEFAULT_DEVICE].priority:
@@ -59,7 +60,7 @@ def _follow_pin(op: Operation, pin: str, backends: Mapping[str, Backend], target
 def _choose(op: Operation, backends: list[Backend], target: Target) -> None:
     refusals: list[str] = []
     for backend in backends:
-        refusal = backend.refusal(op, target)
+        refusal = _refusal(backend, op, target)
         if refusal is None:
             set_text(op, BACKEND, backend.name)
             if refusals:
@@ -67,3 +68,7 @@ def _choose(op: Operation, backends: list[Backend], target: Target) -> None:
             return
         refusals.append(f"not on {backend.name}: {refusal}")
     raise Error(f"no backend can run {describe(op)} ({'; '.join(refusals)})")
+
+
+def _refusal(backend: Backend, op: Operation, target: Target) -> str | None:
+    return size_refusal(backend, op) or backend.refusal(op, target)

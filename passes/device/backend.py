@@ -41,6 +41,8 @@ class Backend(ABC):
     """CLML has 10, generated OpenCL 0 and the host -10."""
     patterns: ClassVar[Sequence[Pattern]] = ()
     """At each op, these are tried in order."""
+    takes_variable_sizes: ClassVar[bool] = False
+    """Without this, the backend is offered no op whose sizes are known only at run time."""
 
     def unavailable(self, target: Target) -> str | None:
         """Why nothing at all can run on this backend for `target`, or None."""

@@ -21,7 +21,7 @@ from clmlc.passes.device.annotations import (
     unpartitioned_functions,
 )
 from clmlc.passes.device.backend import Backend
-from clmlc.passes.device.registry import BackendPass
+from clmlc.passes.device.registry import BackendPass, size_refusal
 from clmlc.target import Target
 
 
@@ -52,13 +52,14 @@ class MatchComposites(BackendPass):
 def _match(
     root: Operation, backend: Backend, preferred: Sequence[Backend], target: Target
 ) -> tuple[str, Sequence[Operation]] | None:
-    if COMPOSITE in root.attributes:
+    if COMPOSITE in root.attributes or size_refusal(backend, root):
         return None
     for pattern in backend.patterns:
         members = pattern.match(root)
         if (
             members
             and members[-1] is root
+            and not any(size_refusal(backend, member) for member in members)
             and _only_root_escapes(members)
             and _may_claim(members, backend, preferred, target)
             and pattern.refusal(members, target) is None

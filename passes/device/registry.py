@@ -10,6 +10,7 @@ from xdsl.utils.arg_spec import ArgSpec
 
 from clmlc.dialects.device import DEFAULT_DEVICE
 from clmlc.dialects.graph.host import HostOp
+from clmlc.dialects.tensors import varies
 from clmlc.errors import Error
 from clmlc.passes.device.backend import Backend, ExternalBackend
 from clmlc.passes.device.clml.backend import ClmlBackend
@@ -24,6 +25,7 @@ class OpenCLBackend(Backend):
 
     name = DEFAULT_DEVICE
     priority = 0
+    takes_variable_sizes = True
 
     def refusal(self, op: Operation, target: Target) -> str | None:
         return op.reason if isinstance(op, HostOp) else missing_doubles(op, target)
@@ -73,3 +75,9 @@ class BackendPass(ModulePass):
 
     def spec(self, *, include_default: bool = False) -> ArgSpec:
         return ModulePass.spec(replace(self, backends=()), include_default=include_default)
+
+
+def size_refusal(backend: Backend, op: Operation) -> str | None:
+    if backend.takes_variable_sizes or not any(map(varies, (*op.operands, *op.results))):
+        return None
+    return "its sizes vary"

@@ -17,6 +17,9 @@ from clmlc.dialects.graph.base import spec_of
 from clmlc.dialects.primitives.base import widened
 from clmlc.dialects.primitives.folding import FoldingBudget
 from clmlc.dialects.provenance import origin_of
+from clmlc.dialects.sizes import (
+    Size,
+)
 from clmlc.dialects.tensors import dtype_of, shape_of
 from clmlc.passes.graph.rewriting import Rewrite, apply_rules, module_budget, producer
 
@@ -50,7 +53,7 @@ def _elementwise_affine(op: graph.ElementwiseOp, position: int, axis: int) -> Af
     if constant is None or shape_of(op.inputs[position]) != shape:
         return None
     aligned = (1,) * (len(shape) - constant.ndim) + constant.shape
-    if constant.size != aligned[axis]:
+    if constant.size != aligned[axis] or type(shape[axis]) is Size:
         return None
     ones, zeros = np.ones(shape[axis]), np.zeros(shape[axis])
     values = constant.astype(np.float64).reshape(-1) * ones

@@ -4,7 +4,8 @@ import struct
 from typing import NamedTuple
 
 MAGIC = b"\x89CLMLC\r\n"
-VERSION = 1
+VERSION = 2
+"""A file in which no size varies is written as version 1, which lacks only `Header2.sizings`."""
 PREFIX = struct.Struct("<8sII")
 """Magic, version and checksum. The header record follows."""
 NONE = 2**64 - 1
@@ -118,3 +119,56 @@ class Header(NamedTuple):
     plans: tuple[PlanRecord, ...]
     constants: tuple[ConstantRecord, ...]
     signature: str
+
+
+class SymbolRecord(NamedTuple):
+    name: str
+    port: int
+    axis: int
+    low: int
+    typical: int
+    high: int
+
+
+class FormulaRecord(NamedTuple):
+    operation: int
+    left: int
+    """A constant is in two's complement."""
+    right: int
+
+
+class GuardRecord(NamedTuple):
+    formula: int
+    is_equality: int
+    is_required: int
+    message: str
+
+
+class SizedTensorRecord(NamedTuple):
+    tensor: int
+    shape: tuple[int, ...]
+    nbytes: int
+    width: int
+    height: int
+    after: tuple[int, ...]
+
+
+class SizedLaunchRecord(NamedTuple):
+    step: int
+    global_size: tuple[int, ...]
+    flops: int
+
+
+class SizingRecord(NamedTuple):
+    plan: int
+    symbols: tuple[SymbolRecord, ...]
+    formulas: tuple[FormulaRecord, ...]
+    guards: tuple[GuardRecord, ...]
+    buffer: int
+    tensors: tuple[SizedTensorRecord, ...]
+    launches: tuple[SizedLaunchRecord, ...]
+
+
+class Header2(NamedTuple):
+    header: Header
+    sizings: tuple[SizingRecord, ...]

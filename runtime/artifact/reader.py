@@ -3,6 +3,7 @@
 import json
 import struct
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from clmlc._common.storage import Block
 from clmlc.errors import Error
 from clmlc.runtime.artifact import layout
 from clmlc.runtime.artifact.contents import Signature, Variant
+from clmlc.runtime.artifact.sizings import read_sizing
 from clmlc.runtime.artifact.tables import Decoder
 from clmlc.runtime.artifact.validation import require, validate_plan, validate_ports
 from clmlc.runtime.dtypes import Array, dtype_named
@@ -38,34 +40,41 @@ def read_artifact(
         raise Error(f"{name} is damaged: {error}; copy or compile it again") from None
 
 
-def _header(data: memoryview, name: str) -> layout.Header:
+def _header(data: memoryview, name: str) -> layout.Header2:
     require(len(data) >= layout.PREFIX.size + _SIZES.size, "it is truncated")
     _, version, checksum = layout.PREFIX.unpack_from(data)
-    if version != layout.VERSION:
+    if not 1 <= version <= layout.VERSION:
         age = "a newer" if version > layout.VERSION else "an unknown"
         raise Error(
-            f"{name} has {age} format version, {version}, and this clmlc reads version "
-            f"{layout.VERSION}; upgrade clmlc, or compile the model again"
+            f"{name} has {age} format version, {version}, and this clmlc reads versions "
+            f"1 to {layout.VERSION}; upgrade clmlc, or compile the model again"
         )
     size, data_offset = _SIZES.unpack_from(data, layout.PREFIX.size)
     require(len(data) >= size, f"it is truncated, to {len(data):,} of {size:,} bytes")
     intact = len(data) == size and crc32([data[layout.PREFIX.size :]]) == checksum
     require(intact, "its checksum does not match")
     require(data_offset <= size and not data_offset % layout.DATA_ALIGNMENT, "bad data offset")
-    return Decoder(data[:data_offset]).table(layout.Header, layout.PREFIX.size, 1)[0]
+    kind = layout.Header if version == 1 else layout.Header2
+    (root,) = Decoder(data[:data_offset]).table(kind, layout.PREFIX.size, 1)
+    return layout.Header2(root, ()) if version == 1 else root
 
 
 def _contents(
-    data: memoryview, header: layout.Header, omitted: Omitted | None
+    data: memoryview, root: layout.Header2, omitted: Omitted | None
 ) -> tuple[Signature, tuple[Variant, ...]]:
+    header, sizings = root.header, {record.plan: record for record in root.sizings}
+    require(set(sizings) <= {variant.plan for variant in header.variants}, "a sizing has no plan")
     weights = data[header.data_offset :].toreadonly()
     constants = [(record.key, _array(record, weights, omitted)) for record in header.constants]
     require(len(dict(constants)) == len(constants), "two constants share a key")
     _validate_nesting(header.plans)
     plans: list[Plan] = []
-    for record in header.plans:
-        plans.append(_plan(record, constants, plans))
-        validate_plan(plans[-1])
+    for number, record in enumerate(header.plans):
+        plan = _plan(record, constants, plans)
+        validate_plan(plan)
+        if number in sizings:
+            plan = replace(plan, sizing=read_sizing(sizings[number], plan))
+        plans.append(plan)
     variants = tuple(
         Variant(plans[v.plan], {name: constants[number][1].copy() for name, number in v.fixed})
         for v in header.variants

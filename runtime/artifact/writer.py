@@ -11,6 +11,7 @@ from clmlc._common.rounding import aligned
 from clmlc._common.storage import Block
 from clmlc.runtime.artifact import layout, tables
 from clmlc.runtime.artifact.contents import Signature, Variant
+from clmlc.runtime.artifact.sizings import sizing_record
 from clmlc.runtime.dtypes import Array, bytes_of
 from clmlc.runtime.plan import Call, Launch, Plan, Region, StoredTensor, Texture
 
@@ -26,11 +27,13 @@ def artifact_chunks(
     records = tuple(writer.variant(variant) for variant in variants)
     plans, constants = tuple(writer.plans), tuple(writer.constants)
     header = layout.Header(0, 0, records, plans, constants, _json(asdict(signature)))
-    front = tables.encode(header, layout.PREFIX.size)
+    root = layout.Header2(header, tuple(writer.sizings)) if writer.sizings else header
+    front = tables.encode(root, layout.PREFIX.size)
     front += bytes(-len(front) % layout.DATA_ALIGNMENT)
     struct.pack_into("<QQ", front, layout.PREFIX.size, len(front) + writer.data_size, len(front))
     checksum = crc32([memoryview(front)[layout.PREFIX.size :], *writer.data])
-    layout.PREFIX.pack_into(front, 0, layout.MAGIC, layout.VERSION, checksum)
+    version = layout.VERSION if writer.sizings else 1
+    layout.PREFIX.pack_into(front, 0, layout.MAGIC, version, checksum)
     return [memoryview(front), *writer.data]
 
 
@@ -39,6 +42,7 @@ class _Writer:
         self._omitted = omitted
         self.plans: list[layout.PlanRecord] = []
         self.constants: list[layout.ConstantRecord] = []
+        self.sizings: list[layout.SizingRecord] = []
         self.data: list[memoryview] = []
         self.data_size = 0
         self._numbers: dict[str, int] = {}
@@ -86,6 +90,8 @@ class _Writer:
             tuple(layout.CheckRecord(check.tensor, check.message) for check in plan.checks),
             constants,
         )
+        if plan.sizing is not None:
+            self.sizings.append(sizing_record(len(self.plans), plan.sizing))
         self.plans.append(record)
         return len(self.plans) - 1
 

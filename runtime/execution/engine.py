@@ -33,7 +33,7 @@ class Engine(Resources):
         self, device: DeviceChoice = None, *, profile: bool = False, replay: str = "auto"
     ) -> None:
         require_idle_at_fork()
-        self.lock = DriverLock()
+        self.lock, self._building = DriverLock(), DriverLock()
         with self.lock:
             super().__init__(device, profile, replay)
         self.closed = False
@@ -44,13 +44,14 @@ class Engine(Resources):
         """`executor` prepares the calls of `plan` and of its bodies."""
         require_same_process(self.device, self.process)
         self._require_support(plan)
+        # Building takes long, and other threads go on running what is loaded.
+        with self._building, driver_errors(self.device, "load the model"):
+            programs = build_programs(self, plan)
+            # A body is loaded only when it first runs, which is too late to compile it again.
+            for body in plans_within(plan):
+                if body is not plan and launches_at_risk(body):
+                    programs += build_programs(self, body)
         with self.lock:
-            with driver_errors(self.device, "load the model"):
-                programs = build_programs(self, plan)
-                # A body is loaded only when it first runs, which is too late to compile it again.
-                for body in plans_within(plan):
-                    if body is not plan and launches_at_risk(body):
-                        programs += build_programs(self, body)
             executable = Executable(
                 self, plan, programs, lambda call: executor(call, self._call_context(executor))
             )

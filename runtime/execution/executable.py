@@ -1,10 +1,15 @@
-"""A plan loaded on a device: memory allocated, kernels built and arguments bound, all once."""
+"""A plan loaded on a device: memory allocated, kernels built and arguments bound, all once.
+
+Where sizes vary, a run sets the grids, and the memory is made anew whenever a run outgrows it.
+"""
 
 import contextlib
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
+import numpy as np
 import pyopencl as cl
 
 from clmlc.errors import Error
@@ -13,10 +18,20 @@ from clmlc.runtime.execution.resources import Resources, driver_errors
 from clmlc.runtime.execution.steps import CallStep, KernelStep, NativeStep, Step
 from clmlc.runtime.execution.values import Values
 from clmlc.runtime.hooks import CallFunction, NativeRegion, Observer
+from clmlc.runtime.memory.allocator import Memory
 from clmlc.runtime.memory.placement import allocate_tensors
-from clmlc.runtime.plan import Call, Launch, Plan, Region
+from clmlc.runtime.memory.room import Room
+from clmlc.runtime.plan import Call, Plan, Region
 from clmlc.runtime.programs.building import BuiltProgram
 from clmlc.runtime.programs.kernels import BoundLaunch
+from clmlc.runtime.resizing import (
+    InputShapes,
+    Numbers,
+    failed_guard,
+    numbers_for,
+    plan_at,
+    tensor_at,
+)
 
 
 def no_executor(call: Call, *_: object) -> CallFunction:
@@ -35,23 +50,64 @@ class Executable:
     ) -> None:
         self._resources = resources
         self._programs = programs
-        self._prepare_call = prepare_call
         self._queue = resources.queue
         self._natives: list[NativeRegion] = []
         self._providers_seen = -1
         self._scheduled: list[Step] = []
         self._recorded: list[Callable[[], None]] = []
+        self._steps: list[Step] = []
+        self._memory: dict[int, Memory] = {}
+        self._numbers: Numbers | None = None
+        self._shapes: InputShapes = ()
+        self._described: Plan | None = None
         with driver_errors(resources.device, "load the model"):
-            self._memory = allocate_tensors(plan, resources.allocator, resources.device)
-            self._memory |= resources.weights.upload(plan)
-            self.plan = resources.weights.share(plan)
-            self._values = Values(self.plan, self._memory, self._queue)
-            self._steps = [
-                self._bind(region, step)
-                for region in self.plan.regions
-                for step in self.plan.steps[region.start : region.stop]
-            ]
-        assert len(self._steps) == len(plan.steps), "regions must cover every step"
+            self._weights = resources.weights.upload(plan)
+            self.compiled = plan = resources.weights.share(plan)
+            self._calls = {
+                number: prepare_call(step)
+                for number, step in enumerate(plan.steps)
+                if isinstance(step, Call)
+            }
+            self._room = plan.sizing and Room(plan, plan.sizing)
+            if self._room is None:
+                self._place(plan)
+
+    @property
+    def plan(self) -> Plan:
+        """At the sizes of the latest run."""
+        plan = self.compiled
+        if plan.sizing is None or self._numbers is None:
+            return plan
+        if self._described is None:
+            offsets = {number: tensor.offset for number, tensor in enumerate(self._layout.tensors)}
+            sized = plan_at(plan, plan.sizing, self._numbers, offsets)
+            self._described = replace(sized, arena_bytes=self._layout.arena_bytes)
+        return self._described
+
+    def resize(self, inputs: Sequence[Any]) -> None:
+        """Gets ready for inputs of these shapes. `run` does so itself."""
+        plan, sizing, room = self.compiled, self.compiled.sizing, self._room
+        if sizing is None or room is None:
+            return
+        ports = zip(plan.inputs, inputs, strict=True)
+        shapes = [x.shape if port.tensor in sizing.by_tensor else None for port, x in ports]
+        if self._numbers is not None and shapes == self._shapes:
+            return
+        numbers = numbers_for(plan, sizing, shapes)
+        if numbers is None or failed_guard(sizing, numbers):
+            raise Error(f"the plan was not compiled for inputs of the shapes {shapes}")
+        self._numbers = self._described = None
+        with driver_errors(self._resources.device, "run the model"):
+            if not room.holds(numbers):
+                self._grow(room, numbers)
+            self._values.resize(
+                lambda i: tensor_at(plan.tensors[i], sizing.by_tensor.get(i), numbers)
+            )
+            symbols = np.array(numbers[: len(sizing.symbols)], np.int32)
+            self._values.write(sizing.buffer, symbols, None)
+        for step, grid, _ in sizing.launches:
+            cast(KernelStep, self._steps[step]).bound.resize([numbers[each] for each in grid])
+        self._numbers, self._shapes = numbers, shapes
 
     def run(
         self,
@@ -66,8 +122,9 @@ class Executable:
 
         With `borrow`, outputs that are host values or constants are not copied.
         """
-        plan, values, profiler = self.plan, self._values, self._resources.profiler
         require_same_process(self._resources.device, self._resources.process)
+        self.resize(inputs)
+        plan, values, profiler = self.compiled, self._values, self._resources.profiler
         try:
             if self._providers_seen != len(self._resources.region_providers):
                 self._schedule()
@@ -76,6 +133,7 @@ class Executable:
             if observer is not None:
                 self._run_observed(observer)
             elif profiler is not None:
+                self._describe_steps()
                 for step in self._scheduled:
                     step.run(profiler)
             else:
@@ -121,15 +179,48 @@ class Executable:
             self._natives.pop().close()
 
     def _run_observed(self, observer: Observer) -> None:
+        self._describe_steps()
         observer(self.plan, -1, self._values.download)
         for number, step in enumerate(self._steps):
             step.run(self._resources.profiler)
             observer(self.plan, number, self._values.download)
 
-    def _bind(self, region: Region, step: Launch | Call) -> Step:
+    def _describe_steps(self) -> None:
+        for number, step in enumerate(self._steps):
+            if isinstance(step, KernelStep):
+                step.describe(self.plan, number)
+
+    def _grow(self, room: Room, numbers: Numbers) -> None:
+        """Failing that, forgets what earlier runs needed, and tries for just this one."""
+        try:
+            self._place(room.grown(numbers))
+        except (Error, MemoryError, cl.Error):
+            room.clear()
+        if not room.holds(numbers):
+            with contextlib.ExitStack() as on_failure:
+                on_failure.callback(room.clear)
+                self._place(room.grown(numbers))
+                on_failure.pop_all()
+
+    def _place(self, layout: Plan) -> None:
+        """Allocates the tensors as `layout` has them, once the old ones are gone, and binds them."""
+        plan, resources = self.compiled, self._resources
+        self.close()
+        self._steps, self._memory, self._layout = [], {}, layout
+        self._values = Values(plan, self._memory, self._queue)
+        self._memory |= allocate_tensors(layout, resources.allocator, resources.device)
+        self._memory |= self._weights
+        self._steps = [
+            self._bind(region, number)
+            for region in plan.regions
+            for number in range(region.start, region.stop)
+        ]
+        assert len(self._steps) == len(plan.steps), "regions must cover every step"
+
+    def _bind(self, region: Region, number: int) -> Step:
+        plan, step = self.compiled, self.compiled.steps[number]
         if isinstance(step, Call):
-            function = self._prepare_call(step)
-            return CallStep(self.plan, region, step, function, self._values, self._queue)
+            return CallStep(plan, region, step, self._calls[number], self._values, self._queue)
         bound = BoundLaunch(
             self._resources.kernel_functions,
             self._queue,
@@ -138,12 +229,12 @@ class Executable:
             [self._memory[index].handle for index in step.arguments],
             (step.global_size, step.local_size),
         )
-        return KernelStep(self.plan, region, step, bound)
+        return KernelStep(plan, region, step, bound)
 
     def _schedule(self) -> None:
         """Offers each region to the providers, and records each unbroken series of launches."""
         self.close()
-        for region in self.plan.regions:
+        for region in self.compiled.regions:
             native = self._native(region)
             if native is None:
                 self._scheduled += self._steps[region.start : region.stop]
@@ -156,8 +247,15 @@ class Executable:
                 continue
             launches = [cast(KernelStep, step).bound for step in series]
             if launches := [launch for launch in launches if not launch.is_empty]:
-                self._recorded.append(self._resources.replay.record(launches))
+                record = self._resources.replay.record
+                self._recorded.append(record(launches, resizable=self._has_variable_grids()))
         self._providers_seen = len(self._resources.region_providers)
+
+    def _has_variable_grids(self) -> bool:
+        sizing = self.compiled.sizing
+        return sizing is not None and any(
+            not sizing.is_constant(formula) for _, grid, _ in sizing.launches for formula in grid
+        )
 
     def _native(self, region: Region) -> NativeRegion | None:
         for provider in self._resources.region_providers:

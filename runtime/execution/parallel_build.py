@@ -11,6 +11,8 @@ import tempfile
 from collections.abc import Generator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from clmlc.runtime.artifact.contents import Signature, Variant
 from clmlc.runtime.artifact.writer import artifact_chunks
 from clmlc.runtime.devices import processor
@@ -25,6 +27,7 @@ from clmlc.runtime.programs.limits import require_kernels_fit
 SOURCE_BYTES_PER_PROCESS = 100_000
 """Less than this builds in about the time that a helper takes to start."""
 _MAX_PROCESSES = 4
+_SIZES = "sizes"
 _TIMEOUT_SECONDS = 600
 
 
@@ -49,9 +52,11 @@ def warm_up(resources: Resources, plan: Plan) -> dict[str, BuiltProgram]:
     if is_pocl(resources.device):
         in_order = [programs[source] for source in plan.programs]
         require_kernels_fit(plan, in_order, resources.device, resources.kernel_functions)
+        # With a queue of its own, since other threads may be running the session.
+        apart = Resources(resources.queue, profile=False, replay="launch-list")
         for launch in _launches(plan, range(len(plan.programs))):
             program = programs[plan.programs[launch.program]]
-            Executable(resources, _only(plan, [launch]), [program]).run([])
+            Executable(apart, _only(plan, [launch]), [program]).run([])
     return programs
 
 
@@ -88,15 +93,22 @@ def _only(plan: Plan, launches: Sequence[Launch]) -> Plan:
     steps: list[Launch] = []
     for launch in launches:
         arguments = tuple(range(len(tensors), len(tensors) + len(launch.arguments)))
-        tensors += [_blank(plan.tensors[index]) for index in launch.arguments]
+        tensors += [_blank(plan, index) for index in launch.arguments]
         program = sources.setdefault(plan.programs[launch.program], len(sources))
         steps.append(replace(launch, program=program, arguments=arguments))
     regions = (Region("build", "opencl", 0, len(steps), (), ()),)
     parts = tuple(tensors), (), (), tuple(sources), tuple(steps), regions
-    return Plan(plan.target, plan.precision, *parts, arena_bytes=0)
+    constants = {_SIZES: plan.constants[_SIZES]} if _SIZES in plan.constants else {}
+    if plan.sizing:
+        constants[_SIZES] = np.array([each.typical for each in plan.sizing.symbols], np.int32)
+    return Plan(plan.target, plan.precision, *parts, arena_bytes=0, constants=constants)
 
 
-def _blank(tensor: StoredTensor) -> StoredTensor:
+def _blank(plan: Plan, index: int) -> StoredTensor:
+    """The plan's grids and tensors are those of its typical sizes, so kernels are given those."""
+    tensor = plan.tensors[index]
+    if tensor.constant == _SIZES or (plan.sizing and index == plan.sizing.buffer):
+        return replace(tensor, storage="constant", constant=_SIZES)
     texture = tensor.texture and replace(tensor.texture, image=None, row_pitch=0)
     storage = "arena" if texture else "output"
     return replace(tensor, storage=storage, offset=0, constant="", texture=texture)

@@ -43,7 +43,10 @@ class Replay:
         """How many the session holds now."""
         return len(self._command_buffers)
 
-    def record(self, launches: Sequence[BoundLaunch]) -> Recording:
+    def record(self, launches: Sequence[BoundLaunch], *, resizable: bool = False) -> Recording:
+        """A `resizable` recording follows changes to the launches' grids."""
+        if resizable:
+            return _launch_list(launches)
         if self.mode == "command-buffer":
             return self._command_buffer(launches)
         launch_list = _launch_list(launches)

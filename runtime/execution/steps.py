@@ -4,7 +4,7 @@ import functools
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
@@ -18,7 +18,7 @@ from clmlc.runtime.profiling.profiler import Profiler
 from clmlc.runtime.programs.kernels import BoundLaunch
 
 
-@dataclass(frozen=True)
+@dataclass
 class KernelStep:
     plan: Plan
     region: Region
@@ -34,6 +34,12 @@ class KernelStep:
             enqueued = time.perf_counter_ns()
             event = self.bound.enqueue_with_event()
             profiler.add_event(self._row, self.plan.programs[self.launch.program], event, enqueued)
+
+    def describe(self, plan: Plan, number: int) -> None:
+        """Takes the sizes for its row from `plan`, of which it is step `number`."""
+        if plan is not self.plan:
+            self.plan, self.launch = plan, cast(Launch, plan.steps[number])
+            vars(self).pop("_row", None)
 
     @functools.cached_property
     def _row(self) -> Row:

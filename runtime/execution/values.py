@@ -1,6 +1,8 @@
 """The values of a loaded plan's tensors, and the ways into and out of them."""
 
 import time
+from collections.abc import Callable
+from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -9,7 +11,7 @@ import pyopencl as cl
 from clmlc.runtime.dtypes import Array, dtype_named, is_device_array
 from clmlc.runtime.layouts import row_major, stored_bytes
 from clmlc.runtime.memory.allocator import Memory, download, upload
-from clmlc.runtime.plan import Plan
+from clmlc.runtime.plan import Plan, StoredTensor
 from clmlc.runtime.profiling.profile import Row
 from clmlc.runtime.profiling.profiler import Profiler
 
@@ -21,17 +23,25 @@ class Values:
         self._plan = plan
         self._memory = memory
         self._queue = queue
-        self._views = {
-            index: row_major(plan.tensors[index], place.host)
-            for index, place in memory.items()
-            if place.host is not None and plan.tensors[index].block is None
-        }
         self.on_host: dict[int, Any] = {}
         """The host values of the run in progress."""
+        self.resize(plan.tensors.__getitem__)
+
+    def resize(self, describe: Callable[[int], StoredTensor]) -> None:
+        """`describe` gives each tensor at the sizes of the runs to come."""
+        self._tensor = cache(describe)
+        self._views: dict[int, Array | None] = {}
+
+    def _view(self, index: int) -> Array | None:
+        """The tensor itself, where the host shares its memory."""
+        if index not in self._views:
+            tensor, host = self._tensor(index), self._memory[index].host
+            self._views[index] = None if host is None or tensor.block else row_major(tensor, host)
+        return self._views[index]
 
     def write(self, index: int, value: Any, profiler: Profiler | None) -> None:
         """`value` has the tensor's shape and dtype, in any strides and byte order."""
-        tensor = self._plan.tensors[index]
+        tensor = self._tensor(index)
         if tensor.storage == "host":
             self.on_host[index] = value.get() if is_device_array(value) else value
             return
@@ -46,7 +56,7 @@ class Values:
                 byte_count=value.nbytes,
                 src_offset=value.offset,
             ).wait()
-        elif (view := self._views.get(index)) is not None:
+        elif (view := self._view(index)) is not None:
             view[...] = value
         else:
             upload(self._queue, tensor, self._memory[index], value)
@@ -55,11 +65,11 @@ class Values:
 
     def read(self, index: int, profiler: Profiler | None) -> Any:
         """A host value, a read-only constant, or a new array."""
-        tensor = self._plan.tensors[index]
+        tensor = self._tensor(index)
         if tensor.storage in ("host", "constant"):
             return self.download(index)
         start = time.perf_counter_ns() if profiler else 0
-        view = self._views.get(index)
+        view = self._view(index)
         value = self.download(index) if view is None else view.copy()
         if profiler:
             profiler.add_interval(self._transfer(index, False), start, time.perf_counter_ns())
@@ -68,14 +78,14 @@ class Values:
     def read_output(self, index: int, profiler: Profiler | None) -> Any:
         """A value that shares no memory with the plan or with the caller's inputs."""
         value = self.read(index, profiler)
-        shared = self._plan.tensors[index].storage in ("host", "constant")
+        shared = self._tensor(index).storage in ("host", "constant")
         return _copied(value) if shared else value
 
     def read_on_device(self, index: int, profiler: Profiler | None) -> Any:
         """A new pyopencl array. Values that have no such form stay on the host."""
         import pyopencl.array
 
-        tensor = self._plan.tensors[index]
+        tensor = self._tensor(index)
         if tensor.storage in ("host", "constant"):
             value = self.read_output(index, profiler)
             if not isinstance(value, np.ndarray) or cast(Array, value).dtype.kind not in "biuf":
@@ -92,7 +102,7 @@ class Values:
 
     def download(self, index: int) -> Any:
         """Any live tensor in row-major order, whatever its layout and scope."""
-        tensor = self._plan.tensors[index]
+        tensor = self._tensor(index)
         if tensor.storage == "host":
             return self.on_host[index]
         if tensor.storage == "constant":
@@ -100,7 +110,7 @@ class Values:
         return download(self._queue, tensor, self._memory[index])
 
     def _transfer(self, index: int, inwards: bool) -> Row:
-        tensor = self._plan.tensors[index]
+        tensor = self._tensor(index)
         ports = self._plan.inputs if inwards else self._plan.outputs
         name = next((port.name for port in ports if port.tensor == index), tensor.name)
         return Row(

@@ -90,6 +90,10 @@ class BoundLaunch:
         self.enqueue: Callable[[], int] = partial(self._enqueue, None)
         """Returns the status, for `check`."""
 
+    def resize(self, global_size: Sequence[int]) -> None:
+        """A command buffer that has recorded the launch keeps the old grid."""
+        self.grid[2][:] = global_size
+
     def enqueue_with_event(self) -> cl.Event:
         event = c_void_p()
         self.check(self._enqueue(byref(event)))

@@ -1,0 +1,72 @@
+"""A plan whose sizes vary, at the sizes of one run."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from clmlc.runtime.plan import Launch, Plan, StoredTensor
+from clmlc.runtime.sizing import SizedTensor, SizeGuard, Sizing
+
+Numbers = Sequence[int]
+"""The value of each formula."""
+InputShapes = Sequence[tuple[int, ...] | None]
+"""In the order of the plan's inputs. None stands for a host value."""
+
+
+def numbers_for(plan: Plan, sizing: Sizing, shapes: InputShapes) -> Numbers | None:
+    """None unless the shapes are within the plan's ranges, and agree with each other as it needs."""
+    values: list[int] = []
+    for symbol in sizing.symbols:
+        shape = shapes[symbol.port] or ()
+        if symbol.axis >= len(shape) or not symbol.low <= shape[symbol.axis] <= symbol.high:
+            return None
+        values.append(shape[symbol.axis])
+    numbers = sizing.evaluate(values)
+    for port, shape in zip(plan.inputs, shapes, strict=True):
+        sized = sizing.by_tensor.get(port.tensor)
+        if shape != (sized and tuple([numbers[formula] for formula in sized.shape])):
+            return None
+    return numbers
+
+
+def failed_guard(sizing: Sizing, numbers: Numbers) -> SizeGuard | None:
+    for guard in sizing.guards:
+        if numbers[guard.formula] < 0 or (guard.is_equality and numbers[guard.formula]):
+            return guard
+    return None
+
+
+def input_ranges(plan: Plan, sizing: Sizing) -> dict[str, tuple[int | range, ...]]:
+    """The sizes of each input tensor. Not every combination of them need be allowed."""
+    ends = [sizing.evaluate([x.high if top else x.low for x in sizing.symbols]) for top in (0, 1)]
+
+    def extent(formula: int) -> int | range:
+        low, high = sorted(numbers[formula] for numbers in ends)
+        return low if low == high else range(low, high + 1)
+
+    ports = ((port.name, sizing.by_tensor.get(port.tensor)) for port in plan.inputs)
+    return {name: tuple(map(extent, sized.shape)) for name, sized in ports if sized}
+
+
+def tensor_at(tensor: StoredTensor, sized: SizedTensor | None, numbers: Numbers) -> StoredTensor:
+    if sized is None:
+        return tensor
+    texture = tensor.texture and replace(
+        tensor.texture, width=numbers[sized.width], height=numbers[sized.height]
+    )
+    shape = tuple([numbers[formula] for formula in sized.shape])
+    return replace(tensor, shape=shape, nbytes=numbers[sized.nbytes], texture=texture)
+
+
+def plan_at(plan: Plan, sizing: Sizing, numbers: Numbers, offsets: Mapping[int, int]) -> Plan:
+    """For tools that describe a run."""
+    tensors = (
+        replace(tensor_at(tensor, sizing.by_tensor.get(i), numbers), offset=offsets.get(i, 0))
+        for i, tensor in enumerate(plan.tensors)
+    )
+    steps = list(plan.steps)
+    for number, grid, flops in sizing.launches:
+        launch = steps[number]
+        assert isinstance(launch, Launch)
+        global_size = tuple(numbers[formula] for formula in grid)
+        steps[number] = replace(launch, global_size=global_size, flops=numbers[flops])
+    return replace(plan, tensors=tuple(tensors), steps=tuple(steps))
