@@ -137,3 +137,5 @@ class Plan:
     """By content hash."""
     sizing: Sizing | None = None
     """Set if any size varies."""
+    fixed_sizes: tuple[str, ...] = ()
+    """Says which nodes kept sizes from varying. An artifact does not store this."""

@@ -13,7 +13,7 @@ InputShapes = Sequence[tuple[int, ...] | None]
 
 
 def numbers_for(plan: Plan, sizing: Sizing, shapes: InputShapes) -> Numbers | None:
-    """None unless the shapes are within the plan's ranges, and agree with each other as it needs."""
+    """None unless the shapes are in the plan's ranges, and agree with each other as it needs."""
     values: list[int] = []
     for symbol in sizing.symbols:
         shape = shapes[symbol.port] or ()

@@ -7,6 +7,12 @@ from clmlc.session import InferenceSession
 from clmlc.tools import options
 
 
+class _FixedSession(InferenceSession):
+    """A command has one set of inputs, and so wants the kernels for just their sizes."""
+
+    _may_vary = False
+
+
 def add_session_options(
     parser: argparse.ArgumentParser, model: str = "an .onnx, .clmlc or .mlir file"
 ) -> None:
@@ -18,4 +24,4 @@ def add_session_options(
 
 def open_session(arguments: argparse.Namespace, **overrides: Any) -> InferenceSession:
     keywords = {"model": arguments.model} | options.compile_keywords(arguments) | overrides
-    return InferenceSession(**keywords)
+    return _FixedSession(**keywords)

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+from clmlc._common.extents import Extent, extent_of, extent_text
 from clmlc.errors import Error
 
-Shape = tuple[int, ...]
+Shape = tuple[Extent, ...]
 
 _UNNAMED = ""
 _BETWEEN = r"\s*[xX\u00d7*,]\s*|\s+"
@@ -29,7 +30,7 @@ class Input(Protocol):
 
 
 def parse_shapes(text: str) -> list[tuple[str, Shape]]:
-    """Reads `a=1x128,b=[2, 3]`, or one shape without a name."""
+    """Reads `a=1x128,b=[2, 3],c=1..4x3`, or one shape without a name."""
     if text.strip() and re.fullmatch(_SHAPE, text.strip()):
         return [(_UNNAMED, _shape(text))]
     matches = list(_NAMED_SHAPE.finditer(text))
@@ -42,10 +43,11 @@ def _shape(text: str) -> Shape:
     return tuple(map(_dimension, re.findall(_WORD, text)))
 
 
-def _dimension(word: str) -> int:
-    if not word.isdecimal():
-        raise argparse.ArgumentTypeError(f"the size {word!r} is not a whole number")
-    return int(word)
+def _dimension(word: str) -> Extent:
+    try:
+        return extent_of(word)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def has_unnamed(shapes: Iterable[tuple[str, Shape]]) -> bool:
@@ -75,4 +77,4 @@ def _only_input(inputs: Sequence[Input], shape: Shape) -> str:
 
 
 def shape_text(shape: Iterable[object]) -> str:
-    return "x".join(map(str, shape)) or "scalar"
+    return "x".join(map(extent_text, shape)) or "scalar"

@@ -11,10 +11,10 @@ from xdsl.irdl import base, irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from clmlc._common.extents import MAX_SIZE
 from clmlc.dialects.sizes.algebra import Symbol, larger, least, size_text, smaller, symbols_of
 
 KEYWORDS = ("floordiv", "min", "max")
-MAX_SIZE = 2**31 - 1
 
 
 def parse_size(parser: AttrParser, known: Mapping[str, Symbol] | None = None) -> int:

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from clmlc.dialects import device, graph, opencl
+from clmlc.dialects.graph.guards import fixed_sizes_of
 from clmlc.dialects.graph.signature import CHECK, DTYPE, NAME, text_of
 from clmlc.dialects.opencl.host import storage_of
 from clmlc.dialects.opencl.program import host_ops, main_of
@@ -82,6 +83,7 @@ class _Emitter:
             features=tuple(sorted(features)),
             constants=table.constants,
             sizing=sizing,
+            fixed_sizes=tuple(fixed_sizes_of(self._module)),
         )
 
     def _port(self, value: SSAValue, port: Mapping[str, Attribute], default_name: str) -> Port:

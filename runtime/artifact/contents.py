@@ -7,6 +7,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from clmlc.runtime.plan import Plan
+from clmlc.runtime.resizing import Numbers, failed_guard, input_ranges, numbers_for
+from clmlc.runtime.sizing import SizeGuard, Sizing
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Signature:
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    """The model compiled for one target, precision and set of input shapes."""
+    """The model compiled for one target, precision and set or range of input shapes."""
 
     plan: Plan
     fixed: Mapping[str, NDArray[Any]] = field(default_factory=dict[str, NDArray[Any]])
@@ -41,9 +43,39 @@ class Variant:
         return f"{self.plan.target.name}:{self.plan.precision}"
 
     @property
-    def shapes(self) -> dict[str, tuple[int, ...]]:
+    def shapes(self) -> dict[str, tuple[int | range, ...]]:
+        """A size that varies is a range."""
+        if self.plan.sizing is not None:
+            return input_ranges(self.plan, self.plan.sizing)
         tensors = {port.name: self.plan.tensors[port.tensor] for port in self.plan.inputs}
         return {name: tensor.shape for name, tensor in tensors.items() if tensor.storage != "host"}
+
+    def takes(self, shapes: Mapping[str, tuple[int, ...] | None]) -> bool:
+        """Whether it runs inputs of these shapes. None stands for a value that is no tensor."""
+        plan = self.plan
+        if plan.sizing is None:
+            return self._has_inputs(shapes) and self.shapes.items() <= shapes.items()
+        numbers = self._numbers(plan.sizing, shapes)
+        return numbers is not None and failed_guard(plan.sizing, numbers) is None
+
+    def objection(self, shapes: Mapping[str, tuple[int, ...] | None]) -> SizeGuard | None:
+        """The guard that these shapes fail, if they are within its ranges."""
+        sizing = self.plan.sizing
+        numbers = sizing and self._numbers(sizing, shapes)
+        return failed_guard(sizing, numbers) if sizing and numbers else None
+
+    def _has_inputs(self, shapes: Mapping[str, object]) -> bool:
+        return {port.name for port in self.plan.inputs} == shapes.keys()
+
+    def _numbers(
+        self, sizing: Sizing, shapes: Mapping[str, tuple[int, ...] | None]
+    ) -> Numbers | None:
+        if not self._has_inputs(shapes):
+            return None
+        ordered = [
+            shapes[x.name] if x.tensor in sizing.by_tensor else None for x in self.plan.inputs
+        ]
+        return numbers_for(self.plan, sizing, ordered)
 
     def __repr__(self) -> str:
         return f"<Variant {self.name} {self.shapes}>"

@@ -1,5 +1,6 @@
 """A plan's sizing as its record, and back."""
 
+from clmlc._common.extents import MAX_SIZE
 from clmlc.runtime.artifact import layout
 from clmlc.runtime.artifact.validation import require
 from clmlc.runtime.plan import Launch, Plan
@@ -14,7 +15,6 @@ from clmlc.runtime.sizing import (
 )
 
 _WORD = 2**64
-_MAX_SYMBOL = 2**31 - 1
 _MAX_BITS = 4096
 """No formula of a real plan gets near this, and multiplying without end would never finish."""
 
@@ -72,7 +72,7 @@ def _validate_formulas(sizing: Sizing) -> None:
     require(bool(sizing.symbols), "a plan has a sizing without symbols")
     for symbol in sizing.symbols:
         require(
-            1 <= symbol.low <= symbol.typical <= symbol.high <= _MAX_SYMBOL, "a range is malformed"
+            1 <= symbol.low <= symbol.typical <= symbol.high <= MAX_SIZE, "a range is malformed"
         )
     bits = [32] * len(sizing.symbols)
     for name, left, right in sizing.formulas:

@@ -203,7 +203,7 @@ class Executable:
                 on_failure.pop_all()
 
     def _place(self, layout: Plan) -> None:
-        """Allocates the tensors as `layout` has them, once the old ones are gone, and binds them."""
+        """Frees the old tensors, allocates them as `layout` has them, and binds the steps."""
         plan, resources = self.compiled, self._resources
         self.close()
         self._steps, self._memory, self._layout = [], {}, layout

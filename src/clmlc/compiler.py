@@ -6,7 +6,8 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
-from clmlc._compiling.options import CompileOptions, options_for, split_target
+from clmlc._compiling.options import CompileOptions, GivenShapes, options_for, split_target
+from clmlc._compiling.ranges import compile_extents
 from clmlc._compiling.sources import Model, load_compiled, open_ir, open_onnx
 from clmlc._serving.executors import report_host_use
 from clmlc._serving.feeds import declared_shapes, fixed_values
@@ -19,8 +20,6 @@ if TYPE_CHECKING:
     from xdsl.passes import ModulePass
 
     from clmlc.runtime.devices.selection import DeviceChoice
-
-GivenShapes = Mapping[str, Sequence[int]]
 
 
 def compile(
@@ -40,7 +39,8 @@ def compile(
     """Compiles an ONNX model, or IR at any level. Only the target "auto" needs a device.
 
     Lists of targets and of shapes give a variant for each pair. A target may have a precision of
-    its own, as in "adreno-740:fp16". `values` gives the inputs that decide a shape or an attribute.
+    its own, as in "adreno-740:fp16". A size may be a range, such as "1..100". `values` gives
+    the inputs that decide a shape or an attribute.
     """
     if load_compiled(model) is not None:
         raise Error("this model is compiled already; compile the .onnx file that it was made from")
@@ -80,7 +80,10 @@ def _compile_onnx(
     of_values = {name: value.shape for name, value in values.items()}
     requests = [declared_shapes(source.signature, given, of_values) for given in given_shapes]
     variants = [
-        source.specialise(shapes, values.get, options) for options in targets for shapes in requests
+        variant
+        for options in targets
+        for extents in requests
+        for variant in compile_extents(source, extents, values.get, options)
     ]
     for name in values.keys() - {name for variant in variants for name in variant.fixed}:
         raise Error(f"input {name!r} is data, which is never compiled in; leave it out of values")
@@ -113,5 +116,7 @@ def _listed(value: object, name: str) -> list[Any]:
 
 
 def _distinct(variants: Sequence[Variant]) -> tuple[Variant, ...]:
-    keyed = {(v.plan.target, v.plan.precision, *v.shapes.items()): v for v in variants}
+    keyed = {
+        (v.plan.target, v.plan.precision, v.plan.sizing, *v.shapes.items()): v for v in variants
+    }
     return tuple(keyed.values())

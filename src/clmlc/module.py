@@ -66,10 +66,14 @@ def _load(path: str | os.PathLike[str], read: Callable[[BinaryIO], memoryview]) 
 
 
 def _arguments(plan: Plan, ports: Sequence[Port]) -> tuple[Argument, ...]:
-    tensors = [(port.name, plan.tensors[port.tensor]) for port in ports]
-    return tuple(
-        Argument(name, "unknown", None)
-        if tensor.storage == "host"
-        else Argument(name, tensor_type_name(tensor.dtype), tensor.shape)
-        for name, tensor in tensors
-    )
+    def argument(port: Port) -> Argument:
+        tensor = plan.tensors[port.tensor]
+        if tensor.storage == "host":
+            return Argument(port.name, "unknown", None)
+        shape: Sequence[int | None] = tensor.shape
+        if plan.sizing and (sized := plan.sizing.by_tensor.get(port.tensor)):
+            is_constant = map(plan.sizing.is_constant, sized.shape)
+            shape = [size if same else None for size, same in zip(shape, is_constant, strict=True)]
+        return Argument(port.name, tensor_type_name(tensor.dtype), tuple(shape))
+
+    return tuple(map(argument, ports))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.metadata
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -12,7 +13,8 @@ from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, Self, T
 
 import pyopencl as cl
 
-from clmlc._compiling.options import CompileOptions, options_for
+from clmlc._compiling.options import CompileOptions, GivenShapes, options_for
+from clmlc._compiling.ranges import fixed_shapes
 from clmlc._compiling.sources import IrSource, Model, Specialiser, load_compiled, open_ir, open_onnx
 from clmlc._compiling.tuning_records import tuned_for
 from clmlc._serving.feeds import declared_shapes, has_static_shapes
@@ -52,6 +54,8 @@ class InferenceSession:
     Threads may share a session, and take turns in it.
     """
 
+    _may_vary = True
+
     def __init__(
         self,
         model: Model,
@@ -62,7 +66,7 @@ class InferenceSession:
         clml_version: int | None = None,
         host_fallback: bool = True,
         profile: bool = False,
-        shapes: Mapping[str, Sequence[int]] | None = None,
+        shapes: GivenShapes | None = None,
         pins: Mapping[str, str] | None = None,
         min_region_flops: int | None = None,
         extra_passes: Mapping[str, Sequence[ModulePass]] | None = None,
@@ -88,7 +92,8 @@ class InferenceSession:
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self._close_engine)
             source, options = _prepare(opened, engine, target, precision, compiling)
-            settings = Settings(options, host_fallback, max_specialisations)
+            varies = self._may_vary and _can_vary(source, options)
+            settings = Settings(options, host_fallback, max_specialisations, varies)
             self._loaded: Specialisations | None = Specialisations(engine, source, settings)
             self._signature = _load_early(self._loaded, source, shapes)
             on_failure.pop_all()
@@ -149,8 +154,10 @@ class InferenceSession:
 
     def executable_for(self, input_feed: Mapping[str, Any]) -> Executable:
         """What runs these inputs, for debugging tools. It is not safe beside concurrent runs."""
+        executable, inputs = self._open().bind(input_feed)
         with self._lock:
-            return self._open().bind(input_feed)[0]
+            executable.resize(inputs)
+        return executable
 
     def plan_for(self, input_feed: Mapping[str, Any]) -> Plan:
         return self.executable_for(input_feed).plan
@@ -183,10 +190,9 @@ class InferenceSession:
         on_device: bool,
         observer: Observer | None,
     ) -> list[Any]:
+        executable, inputs = self._open().bind(input_feed)
         with self._lock:
-            loaded = self._open()
-            executable, inputs = loaded.bind(input_feed)
-            profiler = loaded.engine.profiler
+            profiler = self._open().engine.profiler
             if profiler is not None:
                 profiler.start()
             results = executable.run(inputs, outputs, on_device=on_device, observer=observer)
@@ -234,8 +240,15 @@ def _prepare(
     return source, CompileOptions(plan.target, plan.precision)
 
 
+def _can_vary(source: Specialiser, options: CompileOptions) -> bool:
+    """Pins, the user's passes and plug-in backends all count on fixed sizes."""
+    if isinstance(source, Precompiled) or options.pins or options.extra_passes:
+        return False
+    return not importlib.metadata.entry_points(group="clmlc.backends")
+
+
 def _load_early(
-    loaded: Specialisations, source: Specialiser, shapes: Mapping[str, Sequence[int]] | None
+    loaded: Specialisations, source: Specialiser, shapes: GivenShapes | None
 ) -> Signature:
     """Loads the model now if its inputs are known, so that errors come early and runs are even."""
     signature = source.signature
@@ -243,7 +256,8 @@ def _load_early(
         signature = refined(signature, [variant.plan for variant in source.variants])
         known = shapes is not None or has_static_shapes(signature)
         if known and not any(variant.fixed for variant in source.variants):
-            loaded.load(declared_shapes(signature, shapes or {}), {})
+            if (wanted := fixed_shapes(declared_shapes(signature, shapes or {}))) is not None:
+                loaded.load(wanted)
         source.keep_only_shared(loaded.engine.weights)
         return signature
     if shapes is None and not has_static_shapes(signature):
@@ -252,9 +266,9 @@ def _load_early(
     from clmlc.lowering.onnx.errors import ValuesNeeded
 
     with contextlib.suppress(ValuesNeeded):
-        plan = loaded.load(request, {}).plan
+        plans = loaded.load(request)
         if has_static_shapes(signature) and not any(each.has_default for each in signature.inputs):
-            return refined(signature, [plan])
+            return refined(signature, plans)
     return signature
 
 

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from clmlc import pipelines
 from clmlc._compiling.options import CompileOptions, Shapes
+from clmlc._compiling.symbols import example_of
 from clmlc._host.bodies import attach_bodies
 from clmlc._ir.text import load_ir
 from clmlc._ir.verification import verify
@@ -15,6 +16,7 @@ from clmlc.dialects.device.target import TargetAttr
 from clmlc.lowering.onnx.host.importer import HostImporter
 from clmlc.lowering.onnx.importer import import_model
 from clmlc.lowering.onnx.support import check_support
+from clmlc.lowering.onnx.variable_import import import_variable
 from clmlc.module import Module
 from clmlc.runtime.dtypes import Array
 from clmlc.runtime.plan import Plan
@@ -24,10 +26,25 @@ def check_model(model: ModelProto) -> None:
     check_support(model, HostImporter().operators)
 
 
+def import_at(
+    model: ModelProto, shapes: Shapes, values: Mapping[str, Array], variable: Shapes | None = None
+) -> ModuleOp:
+    """`variable` is `shapes` with symbols for the sizes that should be free to change."""
+    return import_variable(
+        lambda given: import_model(model, given, values, dynamic=HostImporter()),
+        variable or shapes,
+        example_of(variable, shapes) if variable else {},
+    )
+
+
 def compile_model(
-    model: ModelProto, shapes: Shapes, values: Mapping[str, Array], options: CompileOptions
+    model: ModelProto,
+    shapes: Shapes,
+    values: Mapping[str, Array],
+    options: CompileOptions,
+    variable: Shapes | None = None,
 ) -> Plan:
-    return _to_plan(import_model(model, shapes, values, dynamic=HostImporter()), options)
+    return _to_plan(import_at(model, shapes, values, variable), options)
 
 
 class IrProgram:

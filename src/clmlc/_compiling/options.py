@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from clmlc._common.extents import Extent
 from clmlc._common.spelling import as_whole, respelled
 from clmlc.errors import Error
 from clmlc.target import NAMED_TARGETS, PRECISIONS, Target, named_target
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
 
 Shapes = Mapping[str, tuple[int, ...] | None]
 """By the name of each input that is given. None stands for a value that is no numeric tensor."""
+GivenShapes = Mapping[str, Sequence[int | str | range | tuple[int, int]]]
+"""As a user gives them."""
+Extents = Mapping[str, tuple[Extent, ...] | None]
+"""Shapes in which a size may be a range."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast, runtime_checkable
 
 from clmlc._compiling.options import CompileOptions, Shapes
@@ -28,9 +28,20 @@ class Specialiser(Protocol):
     def signature(self) -> Signature: ...
 
     def specialise(
-        self, shapes: Shapes, value_of: Callable[[str], Array | None], options: CompileOptions
+        self,
+        shapes: Shapes,
+        value_of: Callable[[str], Array | None],
+        options: CompileOptions,
+        variable: Shapes | None = None,
     ) -> Variant:
-        """`value_of` is asked for the inputs that decide a shape or an attribute."""
+        """`value_of` is asked for the inputs that decide a shape or an attribute.
+
+        `variable` is `shapes` with symbols for the sizes that should be free to change.
+        """
+        ...
+
+    def compiled_for_any_size(self, options: CompileOptions) -> Iterable[Variant]:
+        """The variants with variable sizes that can be had without compiling."""
         ...
 
 

@@ -1,12 +1,12 @@
 """Checks inputs against what a model declares, and takes them in the forms that users have."""
 
-import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
 
-from clmlc._compiling.options import Shapes
+from clmlc._common.extents import Extent, extent_of, extent_text
+from clmlc._compiling.options import Extents, Shapes
 from clmlc.errors import Error
 from clmlc.runtime.artifact.contents import Argument, Signature
 from clmlc.runtime.dtypes import Array, element_dtype, is_device_array
@@ -47,14 +47,14 @@ class Feeds:
         return values, shapes
 
 
-def declared_shapes(signature: Signature, given: object, implied: Shapes | None = None) -> Shapes:
+def declared_shapes(signature: Signature, given: object, implied: Shapes | None = None) -> Extents:
     """The shapes of all required inputs, from `given` or else from the model."""
     if not isinstance(given, Mapping):
         raise Error("shapes must be a dictionary such as {'input': (1, 3, 224, 224)}")
     stated = {**(implied or {}), **cast(Mapping[str, Any], given)}
     _require_known(signature, stated)
-    shapes: dict[str, tuple[int, ...] | None] = {}
-    named_sizes: dict[object, int] = {}
+    shapes: dict[str, tuple[Extent, ...] | None] = {}
+    named_sizes: dict[object, Extent] = {}
     for argument in signature.inputs:
         if argument.name in stated:
             shapes[argument.name] = sizes = _sizes(argument.name, stated[argument.name])
@@ -94,8 +94,8 @@ def own_copy(value: Any) -> Array:
     return np.array(array, array.dtype.newbyteorder("="), order="C")
 
 
-def shape_text(shape: Sequence[int | str | None]) -> str:
-    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
+def shape_text(shape: Sequence[Extent | str | None]) -> str:
+    return f"[{', '.join('?' if size is None else extent_text(size) for size in shape)}]"
 
 
 def _is_numeric(argument: Argument) -> bool:
@@ -103,28 +103,28 @@ def _is_numeric(argument: Argument) -> bool:
     return dtype is not None and dtype.kind != "O"
 
 
-def _resolved(argument: Argument, named_sizes: Mapping[object, int]) -> tuple[int, ...]:
+def _resolved(argument: Argument, named_sizes: Mapping[object, Extent]) -> tuple[Extent, ...]:
     """A dimension's name that another input has given a size stands for that size."""
     sizes = [named_sizes.get(size, size) for size in argument.shape or ()]
-    if argument.shape is None or not all(isinstance(size, int) for size in sizes):
+    if argument.shape is None or not all(isinstance(size, Extent) for size in sizes):
         declared = "any shape" if argument.shape is None else f"shape {shape_text(argument.shape)}"
         raise Error(
             f"input {argument.name!r} has {declared}; give its sizes with shapes= or --shape"
         )
-    return tuple(cast(list[int], sizes))
+    return tuple(cast(list[Extent], sizes))
 
 
-def _sizes(name: str, shape: Any) -> tuple[int, ...]:
+def _sizes(name: str, shape: Any) -> tuple[Extent, ...]:
     try:
-        sizes = tuple(map(operator.index, shape))
-    except TypeError:
-        sizes = (-1,)
-    if min(sizes, default=0) < 0:
-        raise Error(f"the shape of {name!r} must be whole numbers from 0 up, not {shape!r}")
-    return sizes
+        return tuple(map(extent_of, shape.lower().split("x") if isinstance(shape, str) else shape))
+    except (TypeError, ValueError):
+        raise Error(
+            f"the shape of {name!r} must be whole numbers from 0 up, or ranges such as '1..100', "
+            f"not {shape!r}"
+        ) from None
 
 
-def _require_shape(argument: Argument, shape: tuple[int, ...]) -> None:
+def _require_shape(argument: Argument, shape: tuple[Extent, ...]) -> None:
     declared = argument.shape
     if not declared:  # As in ONNX Runtime, what is declared as a scalar takes any shape.
         return

@@ -1,26 +1,33 @@
-"""The loaded forms of one model, each for the shapes and values that it was first seen with."""
+"""The loaded forms of one model, for fixed or for variable sizes, and when to compile another."""
 
 import contextlib
 import functools
 import importlib.util
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
-from clmlc._compiling.options import CompileOptions, Shapes
+from clmlc._compiling.options import CompileOptions, Extents, Shapes
+from clmlc._compiling.ranges import compile_extents, fixed_shapes
 from clmlc._compiling.sources import Specialiser, open_onnx
+from clmlc._compiling.symbols import open_axes, with_symbols
 from clmlc._serving.executors import executor_for, report_host_use
 from clmlc._serving.feeds import Feeds, own_copy
 from clmlc._serving.variants import has_values
 from clmlc.errors import Error
 from clmlc.runtime.artifact.contents import Variant
+from clmlc.runtime.devices.forks import DriverLock
 from clmlc.runtime.dtypes import Array, is_device_array
 from clmlc.runtime.execution.engine import Engine
 from clmlc.runtime.execution.executable import Executable
 from clmlc.runtime.hooks import CallContext, CallFunction
 from clmlc.runtime.memory.device_arrays import ready_for
-from clmlc.runtime.plan import Call
+from clmlc.runtime.plan import Call, Plan
 from clmlc.runtime.programs.limits import KernelTooLarge
+
+ValueOf = Callable[[str], Array | None]
+
+_STEADY_RUNS = 3
 
 
 @dataclass(frozen=True)
@@ -30,25 +37,36 @@ class Settings:
     options: CompileOptions
     host_fallback: bool
     capacity: int
+    varies: bool
+    """Whether sizes that the model leaves open may stay open."""
 
 
 @dataclass(frozen=True, eq=False)
 class _Entry:
-    shapes: Shapes
+    shapes: Shapes | None
+    """None if its sizes vary."""
     variant: Variant
     executable: Executable
 
+    def takes(self, shapes: Shapes) -> bool:
+        return self.variant.takes(shapes) if self.shapes is None else self.shapes == shapes
+
 
 class Specialisations:
-    """Keeps the most recently used. Callers hold the engine's lock."""
+    """Keeps the most recently used. Compiling holds up only the threads that need its result."""
 
     def __init__(self, engine: Engine, source: Specialiser, settings: Settings) -> None:
         self.signature = source.signature
         self.engine = engine
         self._source = source
         self._settings = settings
+        self._varies = settings.varies
         self._feeds = Feeds(source.signature)
         self._entries: list[_Entry] = []
+        self._compiling = DriverLock()
+        self._first_shapes: Shapes | None = None
+        self._steady_runs: int | None = 0
+        """The runs so far, or None once they have had different shapes."""
 
     def run(self, output_names: None, input_feed: Mapping[str, Any], /) -> list[Any]:
         executable, inputs = self.bind(input_feed)
@@ -60,32 +78,97 @@ class Specialisations:
         for name, value in values.items():
             if is_device_array(value):
                 values[name] = ready_for(self.engine.queue, name, value)
-        executable = self.load(shapes, values)
-        return executable, [values[port.name] for port in executable.plan.inputs]
 
-    def load(self, shapes: Shapes, values: Mapping[str, Any]) -> Executable:
         def value_of(name: str) -> Array | None:
             return own_copy(values[name]) if name in values else None
 
-        for entry in reversed(self._entries):
-            if entry.shapes == shapes and has_values(entry.variant, value_of):
-                if entry is not self._entries[-1]:
-                    self._entries.remove(entry)
-                    self._entries.append(entry)
-                return entry.executable
-        variant, executable = self._load_fitting(shapes, value_of)
-        # Evicting only now lets the newcomer take over the weights.
-        self._entries.append(_Entry(shapes, replace(variant, plan=executable.plan), executable))
-        while len(self._entries) > self._settings.capacity:
-            self._entries.pop(0).executable.close()
-        return executable
+        fixed = self._wants_fixed_sizes(shapes)
+        entry = self._find(shapes, value_of, fixed)
+        if entry is None:
+            with self._compiling:
+                entry = self._find(shapes, value_of, fixed) or self._compile(
+                    shapes, value_of, fixed
+                )
+        return entry.executable, [values[port.name] for port in entry.variant.plan.inputs]
+
+    def load(self, extents: Extents) -> list[Plan]:
+        """Gets ready for these shapes, or ranges of them, ahead of any run."""
+        if (shapes := fixed_shapes(extents)) is not None:
+            self._first_shapes = shapes
+            return [self._compile(shapes, _no_value, fixed=True).variant.plan]
+        self._steady_runs = None
+        variants = compile_extents(self._source, extents, _no_value, self._settings.options)
+        return [self._add(x, None, lambda _, same=x: same).variant.plan for x in variants]
+
+    def _wants_fixed_sizes(self, shapes: Shapes) -> bool:
+        """Fixed sizes are a little faster, and cost a compilation each. So they are for shapes that
+        never change, and that is taken on trust where only the batch could."""
+        if self._first_shapes is None:
+            self._first_shapes = shapes
+        if self._steady_runs is not None:
+            self._steady_runs = self._steady_runs + 1 if shapes == self._first_shapes else None
+        if self._varies and self.engine.region_providers:
+            return True  # Native regions have fixed sizes.
+        if not self._varies or self._steady_runs is None:
+            return False
+        return self._steady_runs >= _STEADY_RUNS or all(
+            axis.position == 0 and axis.rank > 1 for axis in open_axes(self.signature, shapes)
+        )
+
+    def _find(self, shapes: Shapes, value_of: ValueOf, fixed: bool) -> _Entry | None:
+        with self.engine.lock:
+            for may_vary in (False,) if fixed else (False, True):
+                for entry in reversed(self._entries):
+                    is_allowed = (entry.shapes is None) == may_vary
+                    if is_allowed and entry.takes(shapes) and has_values(entry.variant, value_of):
+                        self._entries.remove(entry)
+                        self._entries.append(entry)
+                        return entry
+        return None
+
+    def _compile(self, shapes: Shapes, value_of: ValueOf, fixed: bool) -> _Entry:
+        def add(variable: Shapes | None, known: Variant | None = None) -> _Entry | None:
+            again = functools.partial(self._source.specialise, shapes, value_of, variable=variable)
+            variant = known or again(self._settings.options)
+            return self._add(variant, shapes, again) if variant.takes(shapes) else None
+
+        has_failed = False
+        if self._varies and not fixed:
+            # Sizes that broke a guard of one plan may have outgrown its textures.
+            roomy = any(entry.variant.objection(shapes) for entry in self._entries)
+            variable = with_symbols(self.signature, shapes, roomy=roomy)
+            cached = self._source.compiled_for_any_size(self._settings.options)
+            known = next((x for x in cached if x.takes(shapes) and has_values(x, value_of)), None)
+            try:
+                if entry := add(variable, known):
+                    return entry
+            except Error:
+                has_failed = True
+        again = functools.partial(self._source.specialise, shapes, value_of)
+        entry = self._add(again(self._settings.options), shapes, again)
+        # The model runs, so it was the variable sizes that could not be compiled.
+        self._varies &= not has_failed
+        return entry
+
+    def _add(
+        self, variant: Variant, shapes: Shapes | None, again: Callable[[CompileOptions], Variant]
+    ) -> _Entry:
+        variant, executable = self._load_fitting(variant, again)
+        plan = executable.compiled
+        if shapes is None and plan.sizing is None:
+            shapes = {port.name: None for port in plan.inputs} | cast(Shapes, variant.shapes)
+        entry = _Entry(None if plan.sizing else shapes, replace(variant, plan=plan), executable)
+        with self.engine.lock:
+            # Evicting only now lets the newcomer take over the weights.
+            self._entries.append(entry)
+            while len(self._entries) > self._settings.capacity:
+                self._entries.pop(0).executable.close()
+        return entry
 
     def _load_fitting(
-        self, shapes: Shapes, value_of: Callable[[str], Array | None]
+        self, variant: Variant, again: Callable[[CompileOptions], Variant]
     ) -> tuple[Variant, Executable]:
         """Compiles again, within lower limits, for as long as a built kernel does not fit."""
-        options = self._settings.options
-        variant = self._source.specialise(shapes, value_of, options)
         report_host_use(variant.plan, self._settings.host_fallback)
         executor = functools.partial(_prepare_call, self.engine, self._settings)
         while True:
@@ -94,10 +177,13 @@ class Specialisations:
             except KernelTooLarge as error:
                 tried = variant.plan.target
                 with contextlib.suppress(Error):
-                    smaller = replace(options, target=error.smaller)
-                    variant = self._source.specialise(shapes, value_of, smaller)
+                    variant = again(replace(self._settings.options, target=error.smaller))
                 if variant.plan.target == tried:
                     raise
+
+
+def _no_value(name: str) -> None:
+    return None
 
 
 def _prepare_call(

@@ -1,10 +1,10 @@
 """Chooses among the variants of a compiled module."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from clmlc._common.spelling import respelled
-from clmlc._compiling.options import CompileOptions, Shapes, split_target
+from clmlc._compiling.options import CompileOptions, Extents, Shapes, split_target
 from clmlc._serving.feeds import shape_text
 from clmlc.errors import Error
 from clmlc.module import Module
@@ -74,7 +74,9 @@ def _refined(
             same_rank = argument.shape is not None and len(argument.shape) == len(shapes[0])
             names = argument.shape if same_rank and argument.shape else [None] * len(shapes[0])
             sizes = zip(names, *shapes, strict=True)
-            shape = tuple(rest[0] if len(set(rest)) == 1 else name for name, *rest in sizes)
+            shape = tuple(
+                name if None in rest or len(set(rest)) > 1 else rest[0] for name, *rest in sizes
+            )
             argument = replace(argument, type=argument.type or found[0].type, shape=shape)
         result.append(argument)
     return tuple(result)
@@ -97,17 +99,24 @@ class Precompiled:
         """Trades the constants for the session's copies, so that nothing depends on the file."""
         self.variants = [replace(each, plan=weights.share(each.plan)) for each in self.variants]
 
+    def compiled_for_any_size(self, options: CompileOptions) -> Iterable[Variant]:
+        return ()
+
     def specialise(
-        self, shapes: Shapes, value_of: Callable[[str], Array | None], options: CompileOptions
+        self,
+        shapes: Shapes,
+        value_of: Callable[[str], Array | None],
+        options: CompileOptions,
+        variable: Shapes | None = None,
     ) -> Variant:
         variants = self.variants
         if self._recompile and options.target != variants[0].plan.target:
             variants = self._recompile(options.target).variants
-        for variant in variants:
-            names = {port.name for port in variant.plan.inputs}
-            same_shapes = variant.shapes.items() <= shapes.items()
-            if names == set(shapes) and same_shapes and has_values(variant, value_of):
+        for variant in sorted(variants, key=lambda variant: variant.plan.sizing is not None):
+            if variant.takes(shapes) and has_values(variant, value_of):
                 return variant
+        if guard := next(filter(None, (each.objection(shapes) for each in variants)), None):
+            raise Error(f"this module cannot take {_shapes_text(shapes)}: {guard.message}")
         held = " or ".join(_describe(variant) for variant in self.variants)
         raise Error(
             f"this module was compiled only for {held}, and was given {_shapes_text(shapes)}; "
@@ -120,6 +129,6 @@ def _describe(variant: Variant) -> str:
     return " with ".join([_shapes_text(variant.shapes), *values])
 
 
-def _shapes_text(shapes: Shapes) -> str:
+def _shapes_text(shapes: Extents) -> str:
     texts = (f"{name!r} {shape_text(shape)}" for name, shape in shapes.items() if shape is not None)
     return ", ".join(texts) or "no tensors"
