@@ -255,9 +255,10 @@ def _load_early(
     if isinstance(source, Precompiled):
         signature = refined(signature, [variant.plan for variant in source.variants])
         known = shapes is not None or has_static_shapes(signature)
-        if known and not any(variant.fixed for variant in source.variants):
-            if (wanted := fixed_shapes(declared_shapes(signature, shapes or {}))) is not None:
-                loaded.load(wanted)
+        is_plain = known and not any(variant.fixed for variant in source.variants)
+        wanted = fixed_shapes(declared_shapes(signature, shapes or {})) if is_plain else None
+        if wanted is not None:
+            loaded.load(wanted)
         source.keep_only_shared(loaded.engine.weights)
         return signature
     if shapes is None and not has_static_shapes(signature):

@@ -2,18 +2,22 @@
 
 import functools
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from clmlc._common.cache import DiskCache, cache_key
 from clmlc._compiling.fingerprints import compiler_digest, model_digest
 from clmlc._compiling.module_cache import ModuleCache
 from clmlc._compiling.options import CompileOptions, Shapes
+from clmlc.dialects.sizes.algebra import size_text
 from clmlc.errors import Error
 from clmlc.lowering.onnx.errors import ValuesNeeded
 from clmlc.lowering.onnx.loading import ModelSource, open_model
 from clmlc.lowering.onnx.signature import ValueInfo, inputs_of, outputs_of
 from clmlc.runtime.artifact.contents import Argument, Signature, Variant
 from clmlc.runtime.dtypes import Array
+
+_MAX_VARIABLE_MODULES = 8
 
 
 class OnnxModel:
@@ -34,54 +38,93 @@ class OnnxModel:
             self._cache.put(key, b"")
 
     def specialise(
-        self, shapes: Shapes, value_of: Callable[[str], Array | None], options: CompileOptions
+        self,
+        shapes: Shapes,
+        value_of: Callable[[str], Array | None],
+        options: CompileOptions,
+        variable: Shapes | None = None,
     ) -> Variant:
         values: dict[str, Array] = {}
         while True:
             try:
-                return self._variant(shapes, values, options)
+                return self._variant(shapes, values, options, variable)
             except ValuesNeeded as needed:
                 found = {name: value_of(name) for name in needed.names if name not in values}
                 if not found or any(value is None for value in found.values()):
                     raise
                 values |= {name: value for name, value in found.items() if value is not None}
 
+    def compiled_for_any_size(self, options: CompileOptions) -> Iterator[Variant]:
+        for key in self._variable_keys(options) if self._is_cached(options) else ():
+            if variant := self._modules.get(key):
+                yield variant
+
     @functools.cached_property
     def _identity(self) -> tuple[str, str]:
         return model_digest(self._model), compiler_digest()
 
-    def _variant(
-        self, shapes: Shapes, values: Mapping[str, Array], options: CompileOptions
-    ) -> Variant:
+    def _is_cached(self, options: CompileOptions) -> bool:
         # Nothing tells when the code of a user's own pass has changed.
-        if options.extra_passes or not self._cache.limit_bytes:
-            return self._compile(shapes, values, options)
+        return not options.extra_passes and self._cache.limit_bytes > 0
+
+    def _variable_keys(self, options: CompileOptions) -> list[str]:
+        return json.loads(self._cache.get(cache_key("variable", self._identity, options)) or "[]")
+
+    def _variant(
+        self,
+        shapes: Shapes,
+        values: Mapping[str, Array],
+        options: CompileOptions,
+        variable: Shapes | None,
+    ) -> Variant:
+        if not self._is_cached(options):
+            return self._compile(shapes, values, options, variable)
         fixed = sorted((name, value.tobytes()) for name, value in values.items())
-        request = self._identity, sorted(shapes.items()), fixed, options
+        request = self._identity, sorted(shapes.items()), fixed, options, _declared(variable)
         module_key, needs_key = cache_key("module", request), cache_key("needs", request)
+        causes_key = cache_key("fixed sizes", request)
         if cached := self._modules.get(module_key):
-            return cached
+            causes = tuple(json.loads(self._cache.get(causes_key) or "[]"))
+            return replace(cached, plan=replace(cached.plan, fixed_sizes=causes))
         if needs := self._cache.get(needs_key):
             names, message = json.loads(needs)
             remembered = ValuesNeeded(names, "")
             remembered.args = (message,)
             raise remembered
         try:
-            variant = self._compile(shapes, values, options)
+            variant = self._compile(shapes, values, options, variable)
         except ValuesNeeded as needed:
             self._cache.put(needs_key, json.dumps([needed.names, str(needed)]).encode())
             raise
+        if variant.plan.fixed_sizes:
+            self._cache.put(causes_key, json.dumps(variant.plan.fixed_sizes).encode())
+        if variant.plan.sizing is not None:
+            keys = list(dict.fromkeys([module_key, *self._variable_keys(options)]))
+            listed = json.dumps(keys[:_MAX_VARIABLE_MODULES]).encode()
+            self._cache.put(cache_key("variable", self._identity, options), listed)
         return self._modules.put(module_key, self.signature, variant)
 
     def _compile(
-        self, shapes: Shapes, values: Mapping[str, Array], options: CompileOptions
+        self,
+        shapes: Shapes,
+        values: Mapping[str, Array],
+        options: CompileOptions,
+        variable: Shapes | None,
     ) -> Variant:
         from clmlc._compiling.driver import compile_model
 
         try:
-            return Variant(compile_model(self._model, shapes, values, options), dict(values))
+            plan = compile_model(self._model, shapes, values, options, variable)
         except MemoryError:
             raise Error("not enough memory to compile the model; try smaller shapes") from None
+        return Variant(plan, dict(values))
+
+
+def _declared(variable: Shapes | None) -> list[tuple[str, list[str]]]:
+    return sorted(
+        (name, [size_text(size, declare=True) for size in shape or ()])
+        for name, shape in (variable or {}).items()
+    )
 
 
 def _arguments(infos: Sequence[ValueInfo]) -> tuple[Argument, ...]:
