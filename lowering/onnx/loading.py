@@ -57,6 +57,17 @@ def load_model_and_files(source: ModelSource) -> tuple[ModelProto, list[Path]]:
     return opened.proto, opened.files
 
 
+def external_files(path: Path) -> list[Path]:
+    """The files that the model at `path` names for its data; none if it is no model."""
+    try:
+        tensors = all_tensors(_read(path)[0])
+    except Error:
+        return []
+    entries = (entry for tensor in tensors for entry in tensor.external_data)
+    locations = {os.fsdecode(entry.value) for entry in entries if entry.key == "location"}
+    return [path.parent / location for location in sorted(locations)]
+
+
 def _load(source: ModelSource, detached: bool) -> OpenModel:
     model, apart, path = _open(source)
     label = "the model" if path is None else str(path)
