@@ -1,7 +1,6 @@
 """What a module assumes of its variable sizes. A runtime checks it before each run."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import cast
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr, TensorType, UnitAttr
@@ -9,6 +8,7 @@ from xdsl.ir import Attribute, Operation
 
 from clmlc.dialects.graph.signature import text_of
 from clmlc.dialects.sizes import Size, Symbol
+from clmlc.dialects.sizes.relations import Guard
 from clmlc.dialects.sizes.syntax import SizesAttr
 from clmlc.dialects.tensors import shape_of
 from clmlc.errors import Error
@@ -16,20 +16,6 @@ from clmlc.errors import Error
 GUARDS = "graph.guards"
 FIXED_SIZES = "graph.fixed_sizes"
 """Says in words which sizes could have varied, and which node fixed each."""
-
-
-@dataclass(frozen=True)
-class Guard:
-    """`size` is at least 0, or is 0."""
-
-    size: int
-    is_equality: bool
-    is_required: bool
-    """Whether the model needs it. Otherwise only this compilation does."""
-    node: str
-
-    def __str__(self) -> str:
-        return f"{self.size} {'==' if self.is_equality else '>='} 0"
 
 
 def set_guards(module: Operation, guards: Iterable[Guard], fixed: Iterable[str]) -> None:

@@ -1,6 +1,7 @@
 """What ops ask of sizes. Where ranges leave it open, it holds because a guard has checked it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from clmlc.dialects.sizes.algebra import Size, least, most, typical
 from clmlc.dialects.sizes.tracing import current_tracer
@@ -53,3 +54,17 @@ def peek(size: int) -> int:
     """The value in the example that is being imported, for choices that are right either way."""
     tracer = current_tracer()
     return typical(size) if tracer is None else tracer.peek(size)
+
+
+@dataclass(frozen=True)
+class Guard:
+    """`size` is at least 0, or is 0."""
+
+    size: int
+    is_equality: bool
+    is_required: bool
+    """Whether the model needs it. Otherwise only this compilation does."""
+    node: str
+
+    def __str__(self) -> str:
+        return f"{self.size} {'==' if self.is_equality else '>='} 0"

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NoReturn
 
-from clmlc.dialects.graph.guards import Guard
 from clmlc.dialects.sizes import Size, Symbol, evaluate, least, symbols_of
 from clmlc.dialects.sizes.algebra import Factor, terms_of
+from clmlc.dialects.sizes.relations import Guard
 
 
 class Restart(Exception):

@@ -31,6 +31,8 @@ class MergeRegions(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in unpartitioned_functions(op):
+            for each in placeable_ops(function):
+                each.attributes.pop(REGION, None)  # IR may have been through this pass before.
             if any(backend_of(each) != DEFAULT_DEVICE for each in placeable_ops(function)):
                 _arrange(function, _clusters(function))
 

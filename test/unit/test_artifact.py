@@ -85,8 +85,8 @@ def test_every_truncation_and_bit_flip_is_refused():
 
 def test_a_newer_version_is_refused_by_name():
     data = bytearray(module_of(chain_plan()).to_bytes())
-    data[8] = 2
-    with pytest.raises(clmlc.Error, match=r"newer format version, 2.*upgrade"):
+    data[8] = 3
+    with pytest.raises(clmlc.Error, match=r"newer format version, 3.*upgrade"):
         clmlc.Module.from_bytes(data)
 
 

@@ -121,7 +121,7 @@ def test_bad_requests_are_refused(session, names, feed, message):
         ({"target": "abacus"}, "unknown target"),
         ({"target": 3}, "target must be a name"),
         ({"precision": "fp8"}, "unknown precision"),
-        ({"clml_version": "3"}, "clml_version must be"),
+        ({"clml_version": "three"}, "clml_version must be"),
         ({"shapes": {"x": (1, 5)}}, "model expects"),
         ({"shapes": {"x": (-1, 4)}}, "whole numbers"),
         ({"shapes": {"q": (1,)}}, "no input 'q'"),
@@ -154,9 +154,11 @@ def test_specialisations_are_bounded_and_share_weights(compilations, monkeypatch
     device = select_device()
     monkeypatch.setenv("CLMLC_CACHE_MIB", "0")
     session = clmlc.InferenceSession(dense(), device=device, max_specialisations=2)
-    for rows in (2, 3, 2, 0, 2, 3):
+    for rows in (2, 3, 0, 1, 2):
         assert_close(session.run(["y"], {"x": X[:rows]}), [X[:rows] @ W])
-    assert [shapes["x"][0] for _, shapes, _, _ in compilations] == [2, 3, 0, 3]
+    # The plan for any size takes no empty input, and outlives the first, which is for one size.
+    assert [shapes["x"][0] for _, shapes, *_ in compilations] == [2, 3, 0]
+    assert len(session._open()._entries) == 2
     one, other = (session.plan_for({"x": X[:rows]}).constants for rows in (2, 3))
     assert any(np.shares_memory(one[key], other[key]) for key in one.keys() & other.keys())
 

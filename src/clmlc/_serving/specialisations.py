@@ -16,7 +16,7 @@ from clmlc._serving.feeds import Feeds, own_copy
 from clmlc._serving.variants import has_values
 from clmlc.errors import Error
 from clmlc.runtime.artifact.contents import Variant
-from clmlc.runtime.devices.forks import DriverLock
+from clmlc.runtime.devices.forks import DriverLock, require_idle_at_fork
 from clmlc.runtime.dtypes import Array, is_device_array
 from clmlc.runtime.execution.engine import Engine
 from clmlc.runtime.execution.executable import Executable
@@ -85,6 +85,7 @@ class Specialisations:
         fixed = self._wants_fixed_sizes(shapes)
         entry = self._find(shapes, value_of, fixed)
         if entry is None:
+            require_idle_at_fork()
             with self._compiling:
                 entry = self._find(shapes, value_of, fixed) or self._compile(
                     shapes, value_of, fixed
