@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 from xdsl.ir import SSAValue
@@ -11,10 +12,9 @@ from clmlc.dialects.compute.formula import Apply, Expr, Load, Reduce, Where, ide
 from clmlc.dialects.compute.index import Axis, Index
 from clmlc.dialects.compute.schedule import Schedule
 from clmlc.dialects.opencl.types import lanes_of
-from clmlc.dialects.sizes import (
-    typical,
-)
+from clmlc.dialects.sizes import typical
 from clmlc.lowering.kernels.indices import LANE, Values, lane_axis
+from clmlc.lowering.kernels.long_sums import Part, sum_in_parts
 from clmlc.lowering.kernels.prefetch import prefetch_next_panel
 from clmlc.lowering.kernels.staging import StagedReduction
 from clmlc.lowering.kernels.team import combine_across_team
@@ -36,6 +36,10 @@ class _Loop:
     scale: int = 1
     cut: bool = False
     unrolled: bool = False
+
+    @property
+    def is_written_out(self) -> bool:
+        return self.unrolled and not self.cut and type(self.extent) is int
 
 
 def emit_reduction(evaluator: Evaluator, node: Reduce, stage: Stage, tile: Tile) -> None:
@@ -121,25 +125,51 @@ class _Nest:
             return self._indices.branch(
                 conditions, lambda: self._nest(loops, at, rest, totals, shared), lambda: totals
             )
-        if all(loop.unrolled and not loop.cut and type(loop.extent) is int for loop in loops):
+        if all(loop.is_written_out for loop in loops):
             return self._accumulate(loops, at, term, totals)
         loop, inner = loops[0], loops[1:]
         if loop.cut:
             return self._whole_then_rest(loop, inner, at, term, totals, shared)
 
+        run = partial(self._run, loop, inner, at, term, shared)
+        members = self._schedule.team if shared else 1
+        extents = [each.extent for each in inner]
+        return sum_in_parts(self._indices, self._node, totals, run, loop.extent, extents, members)
+
+    def _run(
+        self,
+        loop: _Loop,
+        inner: Sequence[_Loop],
+        at: Point,
+        term: Expr,
+        shared: bool,
+        part: Part,
+        totals: Values,
+    ) -> Values:
+        indices, member, team = self._indices, self._tile.member, self._schedule.team
+        extent, start, stop = part.extent, part.start, part.stop
+
         def iteration(counter: Index, carried: Values) -> Values:
-            here = {**at, loop.axis: at[loop.axis] + counter * loop.scale}
+            here = {**at, loop.axis: at[loop.axis] + (counter + part.offset) * loop.scale}
             return self._nest(inner, here, term, carried)
 
-        if shared:
-            member, team = self._tile.member, self._schedule.team
-            if loop.extent % team != 0:
-                return self._indices.loop(loop.extent, totals, iteration, start=member, step=team)
+        def turn(first: Index, sums: Values) -> Values:
+            exists = conditions_at([extent - 1 - first - member], {})
+            work = partial(iteration, (first + member).clamp(0, extent - 1), sums)
+            return indices.branch(exists, work, lambda: sums)
+
+        if not shared:
+            unroll = self._unroll(extent, inner)
+            return indices.loop(extent, totals, iteration, start, stop, unroll=unroll)
+        if stop is None and extent % team == 0:
             # With a constant count, a driver can unroll the loop and overlap its loads.
-            return self._indices.loop(
-                loop.extent // team, totals, lambda i, sums: iteration(i * team + member, sums)
+            return indices.loop(
+                extent // team, totals, lambda i, sums: iteration(i * team + member, sums)
             )
-        return self._indices.loop(loop.extent, totals, iteration, unroll=self._unroll(loop, inner))
+        if all(each.is_written_out for each in inner):
+            return indices.loop(extent, totals, iteration, member + start, stop, team)
+        # PoCL gives all work-items one count if a loop that holds another has several.
+        return indices.loop(extent, totals, turn, start, stop, team)
 
     def _whole_then_rest(
         self,
@@ -187,11 +217,11 @@ class _Nest:
         narrowed = Where(rest, term.then, term.otherwise) if rest else term.then
         return conditions_at(uniform.values(), {}), narrowed
 
-    def _unroll(self, loop: _Loop, inner: Sequence[_Loop]) -> int:
+    def _unroll(self, extent: int, inner: Sequence[_Loop]) -> int:
         if inner:
             return 1
         terms = _UNROLLED_TERMS if self._tile.item.high else _UNROLLED_TERMS_ALONE
-        factors = (factor for factor in (8, 7, 5, 4, 3, 2) if loop.extent % factor == 0)
+        factors = (factor for factor in (8, 7, 5, 4, 3, 2) if extent % factor == 0)
         return next((f for f in factors if f * len(self._points) <= terms), 1)
 
     def _accumulate(self, loops: Sequence[_Loop], at: Point, term: Expr, totals: Values) -> Values:

@@ -17,10 +17,9 @@ from clmlc.dialects.compute.index import Axis, Index, flatten, open_conditions, 
 from clmlc.dialects.compute.schedule import Schedule
 from clmlc.dialects.compute.staging import Panel, panels, steps_of
 from clmlc.dialects.compute.typical import typical_axis, typical_index
-from clmlc.dialects.sizes import (
-    most,
-)
+from clmlc.dialects.sizes import most
 from clmlc.lowering.kernels.indices import LANE, Values
+from clmlc.lowering.kernels.long_sums import Part, sum_in_parts
 from clmlc.lowering.kernels.tile import Tile
 from clmlc.lowering.kernels.values import Evaluator, Point, Site, site_key
 
@@ -50,11 +49,17 @@ class StagedReduction:
         self._shares = [(panel, *share) for panel in staged for share in self._share(panel)]
 
     def emit(self, totals: Values) -> Values:
+        schedule = self._schedule
+        terms = ceil_div(schedule.staged, schedule.team) * schedule.width
+        return sum_in_parts(self._indices, self._node, totals, self._run, self._chunks, [terms])
+
+    def _run(self, part: Part, totals: Values) -> Values:
         """With `prefetch`, the next chunk travels to registers while this one is in use."""
         builder, count = self._indices.builder, len(totals)
-        ahead = self._schedule.prefetch and most(self._chunks) > 1
+        ahead = self._schedule.prefetch and most(part.extent) > 1
 
-        def chunk(number: Index, carried: Values) -> Values:
+        def chunk(counter: Index, carried: Values) -> Values:
+            number = counter + part.offset
             self._publish(carried[count:] if ahead else self._fetch(number))
             builder.barrier()
             following = self._fetch((number + 1).clamp(0, self._chunks - 1)) if ahead else ()
@@ -62,8 +67,9 @@ class StagedReduction:
             builder.barrier()
             return [*sums, *following]
 
-        initial = [*totals, *(self._fetch(Index.of(0)) if ahead else ())]
-        return self._indices.loop(self._chunks, initial, chunk, unroll=1)[:count]
+        initial = [*totals, *(self._fetch(Index.of(part.offset) + part.start) if ahead else ())]
+        sums = self._indices.loop(part.extent, initial, chunk, part.start, part.stop, unroll=1)
+        return sums[:count]
 
     def _share(self, panel: Panel) -> list[tuple[Index, Index, Index]]:
         """The row and column of each entry that this work-item copies, if the third is >= 0."""
