@@ -6,7 +6,7 @@ formats: arithmetic on them is done in float32.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ class Function:
     returns_bool: bool = False
     cost: int = 1
     """Roughly, vector instructions."""
+    plain: str | None = None
+    """The function that this one is a stricter form of."""
 
 
 def _divide(a: Array, b: Array) -> Array:
@@ -108,3 +110,11 @@ FUNCTIONS: dict[str, Function] = {
     "le": Function(2, "iuf", np.less_equal, returns_bool=True),
     "select": Function(3, "biuf", np.where),
 }
+
+# The forms that no inexact rewrite touches; dialects/numerics.py says where they are used.
+FUNCTIONS |= {
+    f"exact_{name}": replace(FUNCTIONS[name], kinds="f", plain=name)
+    for name in ("mul", "div", "sqrt", "exp", "sigmoid", "tanh", "erf")
+}
+# A term that may be fused with its sum, but that no fast algorithm replaces.
+FUNCTIONS["direct_mul"] = FUNCTIONS["exact_mul"]

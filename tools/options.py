@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from clmlc._common.math_modes import MATH_MODES
 from clmlc._common.spelling import as_whole, respelled
 from clmlc.errors import Error
 from clmlc.target import NAMED_TARGETS, PRECISIONS
@@ -34,6 +35,12 @@ def add_target(parser: argparse.ArgumentParser) -> None:
 
 
 def add_placement(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--math",
+        type=partial(respelled, choices=MATH_MODES),
+        choices=MATH_MODES,
+        help="strict turns off every inexact rewrite but the reordering of sums",
+    )
     parser.add_argument(
         "--clml-version",
         type=natural,
@@ -117,6 +124,8 @@ def add_report(parser: argparse.ArgumentParser) -> None:
 
 def placement_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     keywords = {"clml_version": arguments.clml_version, "host_fallback": arguments.host_fallback}
+    if arguments.math:
+        keywords["math"] = arguments.math
     if arguments.pin:
         keywords["pins"] = merge_pins(arguments.pin)
     if arguments.min_region_flops is not None:

@@ -62,6 +62,13 @@ _ROUNDING = """\
 #define ROUND_EVEN rint
 #endif"""
 
+# A statement of its own is not enough: some compilers contract across statements.
+_ROUNDED_PRODUCT = """\
+static inline __attribute__((always_inline)) {type} {name}({type} a, {type} b) {{
+#pragma OPENCL FP_CONTRACT OFF
+  return a * b;
+}}"""
+
 
 class Preamble:
     """Collects what the functions of one program need."""
@@ -69,6 +76,7 @@ class Preamble:
     def __init__(self) -> None:
         self._directives = {_QUIET}
         self._typedefs: set[str] = set()
+        self._functions: set[str] = set()
         self.helpers: set[str] = set()
 
     def use_doubles(self) -> None:
@@ -104,8 +112,15 @@ class Preamble:
         self._typedefs.add(f"typedef {vector} {alignment} {name};")
         return name
 
+    def use_rounded_product(self, type_: CType) -> str:
+        """A function whose product is never fused with a sum."""
+        name = f"rounded_product_{type_}"
+        self._functions.add(_ROUNDED_PRODUCT.format(type=type_, name=name))
+        return name
+
     def use_helper(self, name: str) -> None:
         self.helpers.add(name)
 
     def text(self) -> str:
-        return "\n".join([*sorted(self._directives), *sorted(self._typedefs)]) + "\n"
+        sections = self._directives, self._typedefs, self._functions
+        return "\n".join(text for section in sections for text in sorted(section)) + "\n"

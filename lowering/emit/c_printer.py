@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 
 from clmlc.dialects import opencl
+from clmlc.dialects.functions import FUNCTIONS
 from clmlc.dialects.opencl.types import BOOL, FLOAT16, FLOAT64, UINT16, buffer_type_of, lanes_of
 from clmlc.dialects.tensors import BFLOAT16, dtype_of
 from clmlc.lowering.emit import c_functions, c_types
@@ -207,7 +208,12 @@ class BodyPrinter:
     def _apply(self, op: opencl.ApplyOp) -> None:
         function, operands, result = op.function.data, tuple(op.operands), op.results[0]
         type_ = self._type(operands[-1])
-        if type_.dtype.kind == "f" and function in ("add", "sub", "mul"):
+        is_rounded = function == "exact_mul"
+        function = FUNCTIONS[function].plain or function
+        if is_rounded:
+            factors = ", ".join(self._text(value, _SUM) for value in operands)
+            text = f"{self._preamble.use_rounded_product(type_)}({factors})"
+        elif type_.dtype.kind == "f" and function in ("add", "sub", "mul"):
             text, binding = self._arithmetic(function, *operands)
             user = _only_user(op) if function == "mul" else None
             if type(user) is opencl.ApplyOp and user.function.data in ("add", "sub"):

@@ -8,7 +8,9 @@ from xdsl.ir import Operation
 from clmlc.dialects import graph
 from clmlc.dialects.compute.body import Body
 from clmlc.dialects.device import CopyOp
+from clmlc.dialects.numerics import NEED, Inexact, allows
 from clmlc.lowering.to_compute import maps, reductions, windows
+from clmlc.lowering.to_compute.exactness import Exactness
 from clmlc.lowering.to_compute.nests import Nests
 from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, Node
 from clmlc.passes.compute.metadata import Metadata
@@ -56,13 +58,16 @@ class ConvertGraphToCompute(DataflowPass):
 
 def _lower(flow: Dataflow, op: Operation) -> list[Node]:
     result, metadata = flow.tensor(op.results[0]), _metadata(op)
-    nests = Nests(metadata)
+    nests = Nests(metadata, may_invert=allows(op, Inexact.RECIPROCAL))
     if result.size == 0:
         nests.nodes.append(Node(Body(()), [result], metadata))
     else:
         primitive = op.primitive if isinstance(op, graph.GraphOp) else None
         _LOWERINGS[type(op)](nests, primitive, result, *map(flow.tensor, op.operands))
+    exactness = Exactness(op)
     for node in nests.nodes:
+        if exactness.changes_anything:
+            node.body = Body(tuple(stage.rewritten(exactness) for stage in node.body.stages))
         node.link()
     # A constant that became a number in a formula has only the kernel left to carry its attributes.
     folded = [
@@ -76,7 +81,8 @@ def _lower(flow: Dataflow, op: Operation) -> list[Node]:
 
 
 def _metadata(op: Operation) -> Metadata:
-    """Without the notes of the placement passes, which have been acted on by now."""
+    """Without the notes of the earlier passes, which have been acted on by now."""
     whole = Metadata.of(op)
-    kept = {name: x for name, x in whole.attributes.items() if not name.startswith("device.")}
+    notes = ("device.", NEED)
+    kept = {name: x for name, x in whole.attributes.items() if not name.startswith(notes)}
     return replace(whole, attributes=kept)

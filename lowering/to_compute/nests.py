@@ -57,7 +57,9 @@ def read_broadcast(tensor: FlowTensor, index: Sequence[Index]) -> Expr:
 class Nests:
     """Collects the kernels of one op, each of one stage."""
 
-    def __init__(self, metadata: Metadata) -> None:
+    def __init__(self, metadata: Metadata, may_invert: bool) -> None:
+        self.may_invert = may_invert
+        """Whether many divisions by one number may be products with its reciprocal."""
         self.nodes: list[Node] = []
         self._metadata = metadata
 

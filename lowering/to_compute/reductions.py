@@ -1,6 +1,7 @@
 """Reductions, normalisations and matrix products."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -46,8 +47,13 @@ def _statistic(
     return lambda at: read_broadcast(rows, at)
 
 
-def _reciprocal(value: Expr) -> Expr:
-    return apply("div", const(1, value.dtype), value)
+def _divisor(nests: Nests, value: Expr) -> Expr:
+    """`value` in the form that `_divided` takes."""
+    return apply("div", const(1, value.dtype), value) if nests.may_invert else value
+
+
+def _divided(nests: Nests, value: Expr, divisor: Expr) -> Expr:
+    return apply("mul" if nests.may_invert else "div", value, divisor)
 
 
 def softmax(nests: Nests, op: primitives.Softmax, result: FlowTensor, x: FlowTensor) -> None:
@@ -57,8 +63,8 @@ def softmax(nests: Nests, op: primitives.Softmax, result: FlowTensor, x: FlowTen
         arithmetic_dtype(x.dtype),
         lambda at: apply("exp", apply("sub", read(x, at), peak(at))),
     )
-    scale = _statistic(nests, x, [op.axis], "add", powers.load, _reciprocal)
-    nests.define(result, lambda at: apply("mul", powers.load(at), scale(at)))
+    scale = _statistic(nests, x, [op.axis], "add", powers.load, partial(_divisor, nests))
+    nests.define(result, lambda at: _divided(nests, powers.load(at), scale(at)))
 
 
 def layer_norm(nests: Nests, op: primitives.LayerNorm, result: FlowTensor, x: FlowTensor) -> None:
@@ -71,13 +77,14 @@ def layer_norm(nests: Nests, op: primitives.LayerNorm, result: FlowTensor, x: Fl
     def square(at: Point) -> Expr:
         return apply("mul", centred(at), centred(at))
 
-    def inverse_deviation(total: Expr) -> Expr:
-        return _reciprocal(apply("sqrt", apply("add", average(total), const(op.epsilon, x.dtype))))
+    def deviation(total: Expr) -> Expr:
+        guarded = apply("add", average(total), const(op.epsilon, x.dtype))
+        return _divisor(nests, apply("sqrt", guarded))
 
     # Centring before squaring keeps the variance accurate when the mean is large.
     mean = _statistic(nests, x, op.axes, "add", lambda at: read(x, at), average)
-    scale = _statistic(nests, x, op.axes, "add", square, inverse_deviation)
-    nests.define(result, lambda at: apply("mul", centred(at), scale(at)))
+    scale = _statistic(nests, x, op.axes, "add", square, deviation)
+    nests.define(result, lambda at: _divided(nests, centred(at), scale(at)))
 
 
 def matmul(

@@ -7,10 +7,8 @@ from xdsl.ir import Operation, SSAValue
 
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects import graph
-from clmlc.dialects.sizes import (
-    common_factor,
-    typical,
-)
+from clmlc.dialects.numerics import Inexact, allows
+from clmlc.dialects.sizes import common_factor, typical
 from clmlc.dialects.tensors import arithmetic_dtype, dtype_of, shape_of, tensor_type
 from clmlc.lowering.kernels.builder import KernelBuilder
 from clmlc.lowering.to_opencl.host_builder import HostBuilder, is_empty
@@ -37,10 +35,10 @@ class _Scan:
         self._host, self._source, self._kind = host, source, kind
         self._outer, self._length, self._inner = shape
         target = host.target
-        is_starved = target.kind == "gpu" and typical(self._outer * self._inner) < parallelism(
-            target
-        )
+        rows = typical(self._outer * self._inner)
+        is_starved = target.kind == "gpu" and rows < parallelism(target)
         is_cut = kind == "add" and is_starved and typical(self._length) > 4 * _CHUNK
+        is_cut = is_cut and allows(source, Inexact.CHUNKED_SCAN)
         self._chunk = _CHUNK if is_cut else self._length
         self._chunks = ceil_div(self._length, self._chunk)
         self._lanes = common_factor(self._inner, target.vector_lanes) if target.kind == "cpu" else 1

@@ -14,7 +14,7 @@ from clmlc.dialects.graph.base import spec_of
 from clmlc.dialects.primitives.folding import MAX_FOLDED_BYTES
 from clmlc.dialects.tensors import varies
 from clmlc.passes.device.annotations import erase_unused_constants, unpartitioned_functions
-from clmlc.passes.device.work import PRODUCTS
+from clmlc.passes.graph.kinds import PRODUCTS
 
 
 @dataclass(frozen=True)

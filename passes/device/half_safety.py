@@ -17,7 +17,7 @@ from clmlc.dialects.device import CopyOp
 from clmlc.dialects.dtypes import kind_of
 from clmlc.dialects.functions import Array
 from clmlc.dialects.tensors import dtype_of, shape_of
-from clmlc.passes.device.work import MOVEMENTS, PRODUCTS
+from clmlc.passes.graph.kinds import MOVEMENTS, PRODUCTS
 
 HALF_MAX = float(np.finfo(np.float16).max)
 HALF_TINY = float(np.finfo(np.float16).smallest_normal)

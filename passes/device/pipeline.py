@@ -23,6 +23,7 @@ from clmlc.passes.device.pins import ApplyPins, pin_texts
 from clmlc.passes.device.registry import installed_backends
 from clmlc.passes.device.set_target import SetTarget
 from clmlc.passes.graph.pipeline import late_graph_passes
+from clmlc.passes.graph.sensitivity.mark import MarkSensitive
 from clmlc.target import Target
 
 
@@ -38,6 +39,7 @@ def device_passes(
     backends = backends or installed_backends()
     return [
         SetTarget(target, clml_version),
+        MarkSensitive(),
         ExpandParameters(),
         ApplyPins(pin_texts(pins), backends=backends),
         LowerPrecision(precision),

@@ -3,21 +3,8 @@
 from xdsl.ir import Operation
 
 from clmlc.dialects import graph
-from clmlc.dialects.device import CopyOp
 from clmlc.dialects.graph.base import spec_of
-
-PRODUCTS = (graph.ConvolutionOp, graph.MatmulOp, graph.QuantizedMatmulOp)
-MOVEMENTS = (
-    graph.BroadcastOp,
-    graph.ConcatOp,
-    graph.DepthToSpaceOp,
-    graph.GatherOp,
-    graph.PadOp,
-    graph.ReshapeOp,
-    graph.SliceOp,
-    graph.TransposeOp,
-    CopyOp,
-)
+from clmlc.passes.graph.kinds import MOVEMENTS, PRODUCTS
 
 
 def flops(op: Operation) -> int:

@@ -11,9 +11,10 @@ from xdsl.passes import ModulePass
 
 from clmlc._common.contents import derived
 from clmlc.dialects import graph, primitives
-from clmlc.dialects.dtypes import arithmetic_dtype, kind_of
+from clmlc.dialects.dtypes import DType, arithmetic_dtype, float_limits, kind_of
 from clmlc.dialects.functions import Array
 from clmlc.dialects.graph.base import spec_of
+from clmlc.dialects.numerics import Inexact, allows
 from clmlc.dialects.primitives.base import widened
 from clmlc.dialects.primitives.folding import FoldingBudget
 from clmlc.dialects.provenance import origin_of
@@ -29,7 +30,7 @@ _MAX_FOLDED_NODES = 32
 
 @dataclass(frozen=True)
 class Affine:
-    """x * scale + shift, with a float64 vector of each."""
+    """x * scale + shift, with a vector of each."""
 
     scale: Array
     shift: Array
@@ -38,12 +39,14 @@ class Affine:
 def batch_norm_affine(op: graph.BatchNormOp) -> Affine | None:
     """What the op does to each channel, if its parameters are constant."""
     arrays = [graph.constant_array(operand) for operand in op.operands[1:]]
-    parameters = [array.astype(np.float64) for array in arrays if array is not None]
+    dtype = np.float64 if allows(op, Inexact.FOLDING) else arithmetic_dtype(dtype_of(op.result))
+    parameters = [array.astype(dtype) for array in arrays if array is not None]
     if len(parameters) < len(arrays):
         return None
     scale, bias, mean, variance = parameters
     with np.errstate(all="ignore"):
-        factor = scale / np.sqrt(variance + op.epsilon)
+        # In the order of ONNX Runtime, which shows where each step rounds.
+        factor = 1 / np.sqrt(variance + op.epsilon) * scale
         return Affine(factor, bias - mean * factor)
 
 
@@ -84,11 +87,23 @@ def _scaled_weights(op: graph.GraphOp, scale: Array, budget: FoldingBudget) -> A
     else:
         factors = scale
     factors = factors.astype(arithmetic_dtype(spec.dtype))
+    if not _keeps_precision(weights, factors, spec.dtype):
+        return None
     return derived(
         [weights, factors],
         "scale",
         lambda: (widened(weights) * factors).astype(spec.dtype, copy=False),
     )
+
+
+def _keeps_precision(weights: Array, factors: Array, dtype: DType) -> bool:
+    """Whether the weights that share a factor stay, on average, clear of the subnormal numbers."""
+    aligned = (1,) * (weights.ndim - factors.ndim) + factors.shape
+    shared = tuple(axis for axis, size in enumerate(aligned) if size == 1)
+    before = np.abs(widened(weights)).mean(shared, keepdims=True)
+    after = before * np.abs(factors)
+    smallest = np.minimum(before, float(float_limits(dtype).smallest_normal))
+    return bool(((after >= smallest) | (factors == 0)).all())
 
 
 def _fold(
@@ -117,7 +132,9 @@ def _fold(
 def fold_elementwise(
     op: graph.ElementwiseOp, rewrite: Rewrite, budget: FoldingBudget
 ) -> SSAValue | None:
-    for position, operand in enumerate(op.inputs if len(op.inputs) == 2 else ()):
+    if len(op.inputs) != 2 or not allows(op, Inexact.FOLDING):
+        return None
+    for position, operand in enumerate(op.inputs):
         convolution = producer(operand, graph.ConvolutionOp)
         linear = convolution or producer(operand, graph.MatmulOp)
         if linear is None or (convolution is None and op.function not in ("mul", "div")):
@@ -131,9 +148,10 @@ def fold_batch_norm(
     op: graph.BatchNormOp, rewrite: Rewrite, budget: FoldingBudget
 ) -> SSAValue | None:
     convolution = producer(op.input, graph.ConvolutionOp)
-    if convolution is None or (affine := batch_norm_affine(op)) is None:
+    if convolution is None or not allows(op, Inexact.FOLDING):
         return None
-    return _fold(convolution, affine, rewrite, budget)
+    affine = batch_norm_affine(op)
+    return affine and _fold(convolution, affine, rewrite, budget)
 
 
 @dataclass(frozen=True)

@@ -10,18 +10,21 @@ from clmlc.passes.graph.fold_constants import FoldConstants
 from clmlc.passes.graph.fold_padding import FoldPadding
 from clmlc.passes.graph.reciprocals import MultiplyByReciprocal
 from clmlc.passes.graph.recognize_layer_norm import RecognizeLayerNorm
+from clmlc.passes.graph.sensitivity.mark import MarkSensitive
 from clmlc.passes.graph.stabilize_log_sum import StabilizeLogSum
 
 
-def graph_passes() -> list[ModulePass]:
+def graph_passes(strict: bool = False) -> list[ModulePass]:
     """Simplifies an imported module. The ops that backends match on stay named."""
     return [
+        *([MarkSensitive(strict=True)] if strict else []),
         Canonicalize(),
         FoldConstants(),
         Deduplicate(),
         RecognizeLayerNorm(),
         StabilizeLogSum(),
         FoldPadding(),
+        MarkSensitive(),
         FoldScales(),
         MultiplyByReciprocal(),
     ]

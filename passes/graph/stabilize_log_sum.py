@@ -14,6 +14,7 @@ from xdsl.passes import ModulePass
 
 from clmlc.dialects import graph
 from clmlc.dialects.dtypes import arithmetic_dtype
+from clmlc.dialects.numerics import Inexact, allows
 from clmlc.dialects.tensors import dtype_of
 from clmlc.passes.graph.rewriting import Rewrite, apply_rules, function_producer, producer
 
@@ -36,7 +37,7 @@ def use_log1p(op: graph.ElementwiseOp, rewrite: Rewrite) -> SSAValue | None:
     powers = total and function_producer(_uncast(total.input), "exp")
     shifted = powers and function_producer(powers.inputs[0], "sub")
     peak = shifted and _reduction(shifted.inputs[1], "max")
-    if not (total and powers and shifted and peak):
+    if not (total and powers and shifted and peak and allows(op, Inexact.LOG_SUM)):
         return None
     if peak.axes != total.axes or _uncast(peak.input) is not _uncast(shifted.inputs[0]):
         return None

@@ -3,18 +3,20 @@
 import gc
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from clmlc._common.math_modes import math_named
 from clmlc._common.spelling import as_whole, respelled
 from clmlc._ir.levels import LEVELS, FinishLevel, level_of, rank_of
 from clmlc._ir.text import load_ir, new_context, save_ir
 from clmlc.dialects.device import precision_of, target_of
 from clmlc.dialects.device.target import TargetAttr
+from clmlc.dialects.numerics import is_strict
 from clmlc.errors import Error
 from clmlc.runtime.plan import Plan
 from clmlc.target import PRECISIONS, Target, named_target
@@ -50,6 +52,8 @@ class Options:
     """By level, the passes to run after that level's own, before it is checked."""
     tuned: tuple[str, ...] = ()
     """Tuning records, as the pass `compute-schedule` takes them."""
+    math: str = "default"
+    """IR that is strict already stays so."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "precision", respelled(self.precision, PRECISIONS))
@@ -66,6 +70,11 @@ def passes_for(module: ModuleOp, to: str, options: Options | None = None) -> lis
             raise Error(f"extra_passes[{level!r}] must be a list such as [MyPass()], not {extra!r}")
     reached = level_of(module)
     first = 0 if reached is None else rank_of(reached) + 1
+    if math_named(options.math) == "strict" and first > 0 and not is_strict(module):
+        raise Error(
+            "this IR is past the graph level, whose inexact rewrites cannot be undone; "
+            "start from the model to compile with strict math"
+        )
     if first > rank_of("device"):
         _check_already_placed(module, options)
     passes: list[ModulePass] = []
@@ -98,7 +107,7 @@ def _own_passes(level: str, options: Options) -> Sequence[ModulePass]:
     if level == "graph":
         from clmlc.passes.graph.pipeline import graph_passes
 
-        return graph_passes()
+        return graph_passes(math_named(options.math) == "strict")
     if level == "device":
         from clmlc.passes.device.pipeline import device_passes
 
@@ -171,6 +180,7 @@ class Pipeline(ModulePass):
     pins: tuple[str, ...] = ()
     """Each as NAME=VALUE."""
     min_region_flops: int | None = None
+    math: str | None = None
 
     def passes(self, module: ModuleOp) -> list[ModulePass]:
         name, _, own_precision = (self.target or "").partition(":")
@@ -178,7 +188,7 @@ class Pipeline(ModulePass):
         pins = {name: value for name, _, value in (pin.rpartition("=") for pin in self.pins)}
         precision = own_precision or self.precision or "fp32"
         options = Options(target, precision, self.clml_version, pins, self.min_region_flops)
-        return passes_for(module, self.level, options)
+        return passes_for(module, self.level, replace(options, math=self.math or "default"))
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for module_pass in self.passes(op):

@@ -63,6 +63,7 @@ class InferenceSession:
         device: DeviceChoice = None,
         target: str | Target = "auto",
         precision: str | None = None,
+        math: str | None = None,
         clml_version: int | None = None,
         host_fallback: bool = True,
         profile: bool = False,
@@ -76,6 +77,7 @@ class InferenceSession:
         if type(max_specialisations) is not int or max_specialisations < 1:
             raise Error(f"max_specialisations must be 1 or more, not {max_specialisations!r}")
         compiling: dict[str, Any] = {
+            "math": math,
             "clml_version": clml_version,
             "pins": pins,
             "min_region_flops": min_region_flops,

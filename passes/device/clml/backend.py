@@ -6,7 +6,10 @@ from functools import partial
 from xdsl.ir import Operation
 
 from clmlc.dialects.clml import BACKEND_NAME, layers
+from clmlc.dialects.graph import ElementwiseOp
+from clmlc.dialects.numerics import Inexact, allows
 from clmlc.dialects.primitives import IllFormed
+from clmlc.passes.device.annotations import PINNED_BACKEND
 from clmlc.passes.device.backend import Backend, Pattern
 from clmlc.passes.device.clml.composites import COMPOSITES
 from clmlc.passes.device.clml.open_questions import open_question
@@ -37,7 +40,18 @@ def _refusal(
         return str(error)
     if question := open_question(selection):
         return f"it is not known how CLML reads {question}"
-    return version_refusal(selection.operator.min_version, target)
+    return version_refusal(selection.operator.min_version, target) or _numerics_refusal(ops)
+
+
+def _numerics_refusal(ops: Sequence[Operation]) -> str | None:
+    if any(PINNED_BACKEND in op.attributes for op in ops):
+        return None
+    if not allows(ops[-1], Inexact.LIBRARY):
+        return "strict math needs to know how each op rounds"
+    divisions = (op for op in ops if isinstance(op, ElementwiseOp) and op.function == "div")
+    if not all(allows(op, Inexact.DEVICE_DIVISION) for op in divisions):
+        return "a later op needs the correctly rounded quotient"
+    return None
 
 
 class ClmlBackend(Backend):

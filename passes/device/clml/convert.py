@@ -14,6 +14,7 @@ from clmlc.dialects import clml
 from clmlc.dialects.device import CopyOp
 from clmlc.dialects.device.regions import text_attribute
 from clmlc.dialects.graph import ConstantOp
+from clmlc.dialects.numerics import add_need, need_of
 from clmlc.dialects.primitives import IllFormed
 from clmlc.dialects.provenance import inherit, set_value_name, value_name_of
 from clmlc.errors import Error
@@ -63,6 +64,7 @@ def _replace(ops: Sequence[Operation], selection: Selection) -> None:
         operands.append(operand)
     new = clml.create_op(selection.operator, operands, root.results[0].type)
     inherit(new, *ops)
+    add_need(new, max(map(need_of, ops)))
     set_value_name(new, value_name_of(root))
     Rewriter.replace_op(root, new)
     for op in reversed(ops[:-1]):

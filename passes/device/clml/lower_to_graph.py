@@ -14,6 +14,7 @@ from clmlc.dialects import graph
 from clmlc.dialects.clml import ClmlOp
 from clmlc.dialects.functions import Array
 from clmlc.dialects.graph.base import spec_of
+from clmlc.dialects.numerics import add_need, need_of
 from clmlc.dialects.primitives import Primitive
 from clmlc.dialects.provenance import inherit, set_value_name, value_name_of
 from clmlc.passes.device.annotations import erase_unused_constants, functions
@@ -49,6 +50,7 @@ def _lower(op: ClmlOp) -> None:
             return insert(graph.ConstantOp(primitive.evaluate(*arrays)))
         new = graph.create_op(primitive, *values)
         inherit(new, op)
+        add_need(new, need_of(op))
         return insert(new)
 
     result = op.operator.expand(apply, op.inputs, [spec_of(each.type) for each in op.inputs])

@@ -13,6 +13,7 @@ from clmlc._host.bodies import attach_bodies
 from clmlc._ir.text import load_ir
 from clmlc._ir.verification import verify
 from clmlc.dialects.device.target import TargetAttr
+from clmlc.dialects.numerics import is_strict
 from clmlc.lowering.onnx.host.importer import HostImporter
 from clmlc.lowering.onnx.importer import import_model
 from clmlc.lowering.onnx.support import check_support
@@ -60,6 +61,7 @@ class IrProgram:
 
 
 def _to_plan(module: ModuleOp, options: CompileOptions) -> Plan:
+    options = replace(options, math="strict") if is_strict(module) else options
     return with_bodies(pipelines.to_plan(module, pipeline_options(module, options)), options)
 
 
@@ -73,6 +75,7 @@ def pipeline_options(module: ModuleOp, options: CompileOptions) -> pipelines.Opt
         min_region_flops=options.min_region_flops,
         extra_passes=options.extra_passes,
         tuned=options.tuned,
+        math=options.math,
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from clmlc._common.extents import Extent
+from clmlc._common.math_modes import math_named
 from clmlc._common.spelling import as_whole, respelled
 from clmlc.errors import Error
 from clmlc.target import NAMED_TARGETS, PRECISIONS, Target, named_target
@@ -36,9 +37,11 @@ class CompileOptions:
     """Whether the target came from the device. IR that names its own target then keeps it."""
     tuned: tuple[str, ...] = ()
     """The tuning records of the device, if it is known."""
+    math: str = "default"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "precision", precision_named(self.precision))
+        object.__setattr__(self, "math", math_named(self.math))
         for name in ("clml_version", "min_region_flops"):
             value = as_whole(getattr(self, name))
             object.__setattr__(self, name, value)

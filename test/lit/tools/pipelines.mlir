@@ -27,5 +27,5 @@ func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
 
 // OWN: func.func @entry
 
-// LIST:      to-graph{target precision clml-version pins min-region-flops}
+// LIST:      to-graph{target precision clml-version pins min-region-flops math}
 // LIST-NEXT: Folds and simplifies

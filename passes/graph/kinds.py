@@ -1,0 +1,17 @@
+"""Families of graph ops that analyses treat alike."""
+
+from clmlc.dialects import graph
+from clmlc.dialects.device import CopyOp
+
+PRODUCTS = (graph.ConvolutionOp, graph.MatmulOp, graph.QuantizedMatmulOp)
+MOVEMENTS = (
+    graph.BroadcastOp,
+    graph.ConcatOp,
+    graph.DepthToSpaceOp,
+    graph.GatherOp,
+    graph.PadOp,
+    graph.ReshapeOp,
+    graph.SliceOp,
+    graph.TransposeOp,
+    CopyOp,
+)

@@ -1,0 +1,1 @@
+"""Finds the ops whose last bit matters."""
