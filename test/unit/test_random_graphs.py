@@ -9,7 +9,9 @@ import pytest
 from support import assert_close, reference_outputs
 
 from clmlc.dialects.functions import FUNCTIONS
+from clmlc.passes.graph.sensitivity.mark import MarkSensitive
 from clmlc.tools.random_graphs.campaign import check_seed
+from clmlc.tools.random_graphs.checks import find_failure
 from clmlc.tools.random_graphs.generate import random_case
 from clmlc.tools.random_graphs.shrink import shrink
 from clmlc.tools.workers import Lost, run_isolated
@@ -69,6 +71,14 @@ def test_a_planted_bug_is_found_shrunk_and_saved(monkeypatch, default_driver, tm
         for name in ("input_0.pb", "output_0.pb")
     )
     assert_close(reference_outputs(model, {model.graph.input[0].name: x}), [y])
+
+
+def test_a_rewrite_that_breaks_the_contract_is_found(monkeypatch, default_driver):
+    monkeypatch.setenv("CLMLC_CACHE_MIB", "0")
+    monkeypatch.setattr(MarkSensitive, "apply", lambda *_: None)
+    cases = (random_case(seed, max_nodes=1) for seed in range(40))
+    failure = next(filter(None, map(find_failure, cases)))
+    assert failure.kind == "kernels against ONNX Runtime"
 
 
 def test_a_worker_that_dies_costs_only_its_own_task():

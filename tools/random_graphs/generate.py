@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from clmlc.tools.random_graphs import layers, movement, pointwise
+from clmlc.tools.random_graphs import endings, layers, movement, pointwise
 from clmlc.tools.random_graphs.case import Case
 from clmlc.tools.random_graphs.draft import Draft, Shape
 
@@ -46,6 +46,8 @@ RECIPES: Mapping[Recipe, float] = {
 }
 """With how often each is tried."""
 
+_ENDINGS = (endings.after_arithmetic, endings.after_arithmetic, endings.after_counting)
+_ENDING_CHANCE = 0.5
 _SIDES = (1, 2, 3, 5, 6, 7, 8, 9, 12, 13, 14, 16, 19, 28)
 _ATTEMPTS_PER_NODE = 10
 
@@ -63,6 +65,9 @@ def random_case(
         ):
             if len(draft.nodes) < size:
                 draft.attempt(recipe)
+    # Half storage rounds every step, so no result would be the only right one.
+    if not half and draft.chance(_ENDING_CHANCE):
+        draft.attempt(draft.one_of(*_ENDINGS))
     return draft.finish()
 
 
