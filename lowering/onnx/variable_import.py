@@ -11,6 +11,7 @@ from clmlc.lowering.onnx.errors import ValuesNeeded
 from clmlc.lowering.onnx.tracer import SizeTracer
 
 InputShapes = Mapping[str, tuple[int, ...] | None]
+UNABLE = "cannot take a variable size"
 
 
 def import_variable(
@@ -50,10 +51,12 @@ def _attempt(
             module = import_at(shapes)
     except (ValuesNeeded, MemoryError):
         raise
-    except Exception:
+    except Exception as error:
         # A definition that cannot take a symbol fails in any way. If the fault is the model's, it
         # comes up again once the sizes are fixed.
         if not tracer.learned:
+            problem = str(error).removeprefix(f"{tracer.node}: ")
+            tracer.node = f"{tracer.node or 'an output'} {UNABLE} ({problem}), and"
             symbols = tracer.node_symbols or tracer.example
             tracer.learned = {symbol: tracer.example[symbol] for symbol in symbols}
         return None

@@ -18,7 +18,7 @@ from clmlc.runtime.execution.resources import Resources, driver_errors
 from clmlc.runtime.execution.steps import CallStep, KernelStep, NativeStep, Step
 from clmlc.runtime.execution.values import Values
 from clmlc.runtime.hooks import CallFunction, NativeRegion, Observer
-from clmlc.runtime.memory.allocator import Memory
+from clmlc.runtime.memory.allocator import Memory, poison
 from clmlc.runtime.memory.placement import allocate_tensors
 from clmlc.runtime.memory.room import Room
 from clmlc.runtime.plan import Call, Plan, Region
@@ -170,6 +170,14 @@ class Executable:
     def write(self, tensor: int, value: Any) -> None:
         """Sets any tensor but a constant, from a row-major value."""
         self._values.write(tensor, value, None)
+
+    def poison(self) -> None:
+        """Fills all memory but the constants with NaN, so that a stray read shows in a result."""
+        with driver_errors(self._resources.device, "run the model"):
+            for index in self._memory.keys() - self._weights.keys():
+                poison(self._queue, self._memory[index])
+            self._queue.finish()
+        self._shapes = ()  # The next run writes the sizes again.
 
     def close(self) -> None:
         """Releases native regions now. Everything else goes with the last reference."""

@@ -147,3 +147,13 @@ def upload(queue: cl.CommandQueue, tensor: StoredTensor, memory: Memory, value: 
         cl.enqueue_copy(queue, memory.handle, stored, origin=(0, 0), region=region)
     elif stored.size:
         cl.enqueue_copy(queue, memory.buffer, stored)
+
+
+def poison(queue: cl.CommandQueue, memory: Memory) -> None:
+    """Sets every bit, which is NaN in any floating-point format."""
+    if isinstance(memory.handle, cl.Image):
+        region = (memory.handle.width, memory.handle.height)
+        ones = np.full((*region, memory.handle.element_size), 0xFF, np.uint8)
+        cl.enqueue_copy(queue, memory.handle, ones, origin=(0, 0), region=region)
+    else:
+        cl.enqueue_copy(queue, memory.buffer, np.full(memory.buffer.size, 0xFF, np.uint8))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from clmlc.tools import options
 from clmlc.tools.console import exit_status, progress
-from clmlc.tools.random_graphs.campaign import check_seed, save_unshrunk
+from clmlc.tools.random_graphs.campaign import check_seed, check_variable_seed, save_unshrunk
 from clmlc.tools.workers import Lost, run_isolated
 
 _TIMEOUT_SECONDS = 600
@@ -23,6 +23,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "-o", "--output", type=Path, default=Path("build/failures"), help="where failures go"
     )
+    parser.add_argument(
+        "--variable", action="store_true", help="make axes variable, and run several sizes"
+    )
     options.add_device(parser)
     options.add_target(parser)
     parser.add_argument("--clml-version", type=options.natural, metavar="N")
@@ -32,19 +35,25 @@ def _parser() -> argparse.ArgumentParser:
 def _run(arguments: argparse.Namespace) -> int:
     names = ("device", "target", "precision", "clml_version")
     keywords = {name: getattr(arguments, name) for name in names}
-    check = partial(check_seed, folder=arguments.output, keywords=keywords)
+    function = check_variable_seed if arguments.variable else check_seed
+    check = partial(function, folder=arguments.output, keywords=keywords)
     seeds = range(arguments.seed, arguments.seed + arguments.count)
-    failures = 0
+    failures = varied = 0
     results = run_isolated(check, seeds, arguments.jobs, _TIMEOUT_SECONDS)
-    for done, (seed, report) in enumerate(results, 1):
-        if isinstance(report, Lost):
-            report = save_unshrunk(seed, report.reason, arguments.output, keywords)
+    for done, (seed, result) in enumerate(results, 1):
+        if isinstance(result, Lost):
+            place = arguments.output
+            result = save_unshrunk(seed, result.reason, place, keywords, arguments.variable)
+        report, has_varied = result if isinstance(result, tuple) else (result, False)
+        varied += has_varied
         if report:
             failures += 1
             print(report, flush=True)
         if done % 100 == 0:
             progress(f"{done} of {len(seeds)}")
     print(f"{failures} of {len(seeds)} graphs failed")
+    if arguments.variable:
+        print(f"{varied} ran kernels for variable sizes at two or more sizes")
     return int(failures > 0)
 
 

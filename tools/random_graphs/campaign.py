@@ -1,27 +1,45 @@
 """Checking one seed, and keeping the evidence if it fails."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from clmlc.tools.random_graphs.case import Case, Invalid
 from clmlc.tools.random_graphs.checks import Failure, find_failure
-from clmlc.tools.random_graphs.generate import random_case
+from clmlc.tools.random_graphs.generate import random_case, variable_case
 from clmlc.tools.random_graphs.shrink import shrink
+from clmlc.tools.random_graphs.variable_checks import check_sizes
 
 _STAND_IN_OFFSET = 1 << 24
 
 
 def check_seed(seed: int, folder: Path, keywords: Mapping[str, Any]) -> str | None:
     """Gives a report if the seed's graph fails in a session with these `keywords`."""
-    case = _case(seed, keywords)
-    failure = find_failure(case, **keywords)
-    if failure is None:
-        return None
+    case, find = _case(seed, keywords, False), partial(find_failure, **keywords)
+    failure = find(case)
+    return failure and _save_shrunk(seed, case, failure, find, folder)
+
+
+def check_variable_seed(
+    seed: int, folder: Path, keywords: Mapping[str, Any]
+) -> tuple[str | None, bool]:
+    """Also says whether variable kernels ran. Odd seeds declare the ranges of their sizes."""
+    case, check = (
+        _case(seed, keywords, True),
+        partial(check_sizes, ranges=seed % 2 == 1, **keywords),
+    )
+    failure, has_varied = check(case)
+    return failure and _save_shrunk(seed, case, failure, lambda x: check(x)[0], folder), has_varied
+
+
+def _save_shrunk(
+    seed: int, case: Case, failure: Failure, find: Callable[[Case], Failure | None], folder: Path
+) -> str:
     failures = [failure]
 
     def fails_alike(candidate: Case) -> bool:
-        found = find_failure(candidate, **keywords)
+        found = find(candidate)
         if found is None or found.kind != failure.kind:
             return False
         failures.append(found)
@@ -31,19 +49,21 @@ def check_seed(seed: int, folder: Path, keywords: Mapping[str, Any]) -> str | No
     return _save(seed, smallest, failures[-1], folder)
 
 
-def save_unshrunk(seed: int, reason: str, folder: Path, keywords: Mapping[str, Any]) -> str:
+def save_unshrunk(
+    seed: int, reason: str, folder: Path, keywords: Mapping[str, Any], variable: bool
+) -> str:
     """For a graph that took its process down."""
-    return _save(seed, _case(seed, keywords), Failure("crash", reason), folder)
+    return _save(seed, _case(seed, keywords, variable), Failure("crash", reason), folder)
 
 
-def _case(seed: int, keywords: Mapping[str, Any]) -> Case:
+def _case(seed: int, keywords: Mapping[str, Any], variable: bool) -> Case:
     """ONNX Runtime can refuse a graph though it ran each node alone. Another then stands in."""
     half = keywords.get("precision") == "fp16"
-    case = random_case(seed, half=half)
+    case = (variable_case if variable else random_case)(seed, half=half)
     try:
         _ = case.expected
     except Invalid:
-        return random_case(seed + _STAND_IN_OFFSET, half=half)
+        return _case(seed + _STAND_IN_OFFSET, keywords, variable)
     return case
 
 

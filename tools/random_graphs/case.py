@@ -28,6 +28,17 @@ class Case:
     feeds: Mapping[str, Array]
     constants: Mapping[str, Array]
     outputs: Sequence[str]
+    other_feeds: Sequence[Mapping[str, Array]] = ()
+    """Inputs of other sizes. The model leaves open each axis in which they differ."""
+    names_axes: bool = True
+
+    @property
+    def all_feeds(self) -> list[Mapping[str, Array]]:
+        return [self.feeds, *self.other_feeds]
+
+    def sizes_of(self, name: str) -> list[tuple[int, ...]]:
+        """For each axis of an input, its size in each run."""
+        return list(zip(*(feeds[name].shape for feeds in self.all_feeds), strict=True))
 
     @cached_property
     def model(self) -> ModelProto:
@@ -36,7 +47,7 @@ class Case:
             "random",
             [
                 helper.make_tensor_value_info(
-                    name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
+                    name, helper.np_dtype_to_tensor_dtype(array.dtype), self._declared(name)
                 )
                 for name, array in self.feeds.items()
             ],
@@ -48,9 +59,19 @@ class Case:
         opsets = [helper.make_opsetid("", self.opset)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
 
+    def _declared(self, name: str) -> list[int | str | None]:
+        """Axes that are equally long in every run have one name, if they have any."""
+        kinds = list(dict.fromkeys(sizes for each in self.feeds for sizes in self.sizes_of(each)))
+        label = {sizes: f"n{i}" if self.names_axes else None for i, sizes in enumerate(kinds)}
+        return [sizes[0] if len(set(sizes)) == 1 else label[sizes] for sizes in self.sizes_of(name)]
+
     @cached_property
+    def all_expected(self) -> list[list[Array]]:
+        return self.reference(self.all_feeds)
+
+    @property
     def expected(self) -> list[Array]:
-        return self.reference([self.feeds])[0]
+        return self.all_expected[0]
 
     def reference(self, all_feeds: Iterable[Mapping[str, Array]]) -> list[list[Array]]:
         """ONNX Runtime's outputs, with its optimisations off, for each set of inputs."""
@@ -80,11 +101,12 @@ class Case:
             if needed.intersection(node.output):
                 needed.update(node.input)
                 nodes.append(node)
+        constants, feeds, *others = (
+            {name: array for name, array in arrays.items() if name in needed}
+            for arrays in (self.constants, *self.all_feeds)
+        )
         return replace(
-            self,
-            nodes=nodes[::-1],
-            feeds={name: array for name, array in self.feeds.items() if name in needed},
-            constants={name: array for name, array in self.constants.items() if name in needed},
+            self, nodes=nodes[::-1], feeds=feeds, constants=constants, other_feeds=others
         )
 
     def frozen(self) -> "Case":
@@ -93,13 +115,15 @@ class Case:
 
     def save(self, folder: Path) -> None:
         """Writes ONNX's test-data layout."""
-        data = folder / "test_data_set_0"
-        data.mkdir(parents=True, exist_ok=True)
-        for stale in (*data.glob("input_*.pb"), *data.glob("output_*.pb")):
+        folder.mkdir(parents=True, exist_ok=True)
+        for stale in folder.glob("test_data_set_*/*put_*.pb"):
             stale.unlink()
         (folder / "model.onnx").write_bytes(self.model.SerializeToString())
-        results = zip(self.outputs, self.expected, strict=True)
-        for role, arrays in (("input", self.feeds.items()), ("output", results)):
-            for position, (name, array) in enumerate(arrays):
-                tensor = numpy_helper.from_array(array, name)
-                (data / f"{role}_{position}.pb").write_bytes(tensor.SerializeToString())
+        for run, feeds in enumerate(self.all_feeds):
+            data = folder / f"test_data_set_{run}"
+            data.mkdir(exist_ok=True)
+            results = zip(self.outputs, self.all_expected[run], strict=True)
+            for role, arrays in (("input", feeds.items()), ("output", results)):
+                for position, (name, array) in enumerate(arrays):
+                    tensor = numpy_helper.from_array(array, name)
+                    (data / f"{role}_{position}.pb").write_bytes(tensor.SerializeToString())

@@ -25,7 +25,7 @@ def find_failure(case: Case, **keywords: Any) -> Failure | None:
     expected = case.expected
     try:
         folded = evaluate(import_model(case.frozen().model, {}), [])
-        if failure := _compare("folder against ONNX Runtime", case, folded, expected, tolerance):
+        if failure := compare("folder against ONNX Runtime", case, folded, expected, tolerance):
             return failure
         with clmlc.InferenceSession(case.model, host_fallback=False, **keywords) as session:
             computed = session.run(None, dict(case.feeds))
@@ -33,12 +33,12 @@ def find_failure(case: Case, **keywords: Any) -> Failure | None:
         return Failure("refused", str(error))
     except Exception as error:
         return Failure(f"crash ({type(error).__name__})", traceback.format_exc(limit=-3).rstrip())
-    return _compare(
-        "kernels against ONNX Runtime", case, computed, expected, tolerance
-    ) or _compare("kernels against folder", case, computed, folded, tolerance)
+    return compare("kernels against ONNX Runtime", case, computed, expected, tolerance) or compare(
+        "kernels against folder", case, computed, folded, tolerance
+    )
 
 
-def _compare(
+def compare(
     kind: str, case: Case, found: Iterable[Any], expected: list[Array], tolerance: float | None
 ) -> Failure | None:
     for name, actual, wanted in zip(case.outputs, found, expected, strict=True):

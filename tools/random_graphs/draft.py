@@ -8,7 +8,7 @@ mismatch in the finished graph is a bug and not noise.
 import math
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -52,8 +52,13 @@ class Value:
         return self.dtype.kind == "f"
 
     @property
+    def numbers(self) -> Array:
+        """All that it ever holds."""
+        return self.array
+
+    @property
     def finite(self) -> bool:
-        return bool(np.isfinite(self.array).all())
+        return bool(np.isfinite(self.numbers).all())
 
 
 def filled(value: Value) -> bool:
@@ -75,7 +80,7 @@ class Draft:
     def __init__(self, seed: int, half: bool) -> None:
         self.random = random.Random(seed)
         self._numbers = np.random.default_rng(seed)
-        self._half = half
+        self.half = half
         self.opset = self.random.choice(_OPSETS)
         self.with_specials = self.chance(0.2)
         self.nodes: list[NodeProto] = []
@@ -113,7 +118,7 @@ class Draft:
         if specials and numbers.size:
             edges = self._numbers.choice([np.nan, np.inf, -np.inf, -0.0, 100.0, -100.0], 4)
             numbers.flat[self._numbers.integers(numbers.size, size=4)] = edges
-        return numbers.astype(np.float16 if self._half else dtype).astype(dtype)
+        return numbers.astype(np.float16 if self.half else dtype).astype(dtype)
 
     def input(self, array: Array) -> Value:
         name = f"x{len(self._feeds)}"
@@ -123,25 +128,43 @@ class Draft:
     def constant(self, value: Any, dtype: DTypeLike = np.int64) -> Value:
         name, array = f"c{len(self._constants)}", np.array(value, dtype)
         self._constants[name] = array
-        if self._half and array.dtype.kind == "f":
+        if self.half and array.dtype.kind == "f":
             stored = array.astype(np.float16).astype(dtype)
             return Value(name, array, stored, np.array_equal(array, stored, equal_nan=True))
         return Value(name, array, array, exact=True)
 
     def weights(self, shape: Sequence[int], dtype: DTypeLike, fan_in: int = 1) -> Value:
         """Mostly a constant, scaled so that sums of `fan_in` products stay near one."""
-        array = self.data(shape, dtype)
-        if array.dtype.kind == "f":
-            array = np.asarray(array / 2 ** math.ceil(math.log(max(fan_in, 1), 4)), dtype)
-        return self.input(array) if self.chance(0.15) else self.constant(array, dtype)
+        scale = 2 ** math.ceil(math.log(max(fan_in, 1), 4)) if np.dtype(dtype).kind == "f" else 0
+
+        def make(sizes: Shape) -> Array:
+            array = self.data(sizes, dtype)
+            return np.asarray(array / scale, dtype) if scale else array
+
+        return self.fresh(shape, make, constant=not self.chance(0.15))
+
+    def fresh(self, shape: Sequence[int], make: Callable[[Shape], Array], constant: bool) -> Value:
+        """A new constant or input, whose numbers `make` gives for a shape."""
+        array = make(tuple(shape))
+        return self.constant(array, array.dtype) if constant else self.input(array)
+
+    def has_type(self, value: Value, shape: Sequence[int], dtype: DTypeLike) -> bool:
+        return (value.shape, value.dtype) == (tuple(shape), dtype)
+
+    def shortest(self, size: int) -> int:
+        """The size by which to choose places along an axis, should that axis vary."""
+        return size
+
+    def require_shape(self, x: Value, holds: Callable[[Shape], object]) -> None:
+        require(holds(x.shape))
 
     def operand(self, shape: Sequence[int], dtype: DTypeLike) -> Value:
         """A value that the graph has, which closes a diamond, or else a new input or constant."""
-        same = [each for each in self.values if (each.shape, each.dtype) == (tuple(shape), dtype)]
+        same = [each for each in self.values if self.has_type(each, shape, dtype)]
         if same and self.chance(0.7):
             return self.random.choice(same)
-        array = self.data(shape, dtype, specials=self.with_specials and self.chance(0.3))
-        return self.input(array) if self.chance(0.5) else self.constant(array, dtype)
+        specials = self.with_specials and self.chance(0.3)
+        return self.fresh(shape, lambda n: self.data(n, dtype, specials), not self.chance(0.5))
 
     def add(
         self, op_type: str, *inputs: Value | None, rounds: bool = True, **settings: Any
@@ -162,15 +185,21 @@ class Draft:
         sources = [value.name if value else "" for value in inputs]
         node = helper.make_node(op_type, sources, names, name, **settings)
         operands = [value for value in inputs if value]
+        results = self.results_of(Case(self.opset, [node], {}, {}, names), operands, rounds)
+        self.nodes.append(node)
+        # Arithmetic on shapes is a means, and no place for the graph to go on from.
+        known = {value.name for value in self.values} | self._feeds.keys()
+        if op_type not in ("Shape", "Size") and not known.isdisjoint(sources):
+            self.values += results
+        return results
+
+    def results_of(self, case: Case, operands: list[Value], rounds: bool) -> list[Value]:
+        """Runs a case of one node."""
         feeds = {value.name: value.array for value in operands}
         shadows = {value.name: value.shadow for value in operands}
-        arrays, noisy = Case(self.opset, [node], feeds, {}, names).reference([feeds, shadows])
-        results = [
-            self._result(*each, operands, rounds) for each in zip(names, arrays, noisy, strict=True)
-        ]
-        self.nodes.append(node)
-        self.values += results
-        return results
+        arrays, noisy = replace(case, feeds=feeds).reference([feeds, shadows])
+        results = zip(case.outputs, arrays, noisy, strict=True)
+        return [self._result(*each, operands, rounds) for each in results]
 
     def _result(
         self, name: str, array: Array, shadow: Array, operands: list[Value], rounds: bool
@@ -182,14 +211,14 @@ class Draft:
         magnitude = _magnitude(array)
         require(magnitude == 0 or _MAGNITUDES[0] < magnitude < _MAGNITUDES[1])
         if rounds:
-            half = self._half or array.dtype == np.float16
+            half = self.half or array.dtype == np.float16
             # Terms may cancel, so the error also scales with the operand.
             scale = max(magnitude, _magnitude(operands[0].array) / 4)
             noise = self._numbers.choice([-1.0, 1.0], array.shape) * scale
             shadow = np.asarray(
                 shadow + noise * (_HALF_NOISE if half else _SINGLE_NOISE), array.dtype
             )
-        drift = difference(shadow, array, HALF_TOLERANCE if self._half else None)
+        drift = difference(shadow, array, HALF_TOLERANCE if self.half else None)
         require(drift.error * _SAFETY_FACTOR <= drift.tolerance)
         return Value(name, array, shadow, not rounds and all(value.exact for value in operands))
 
@@ -204,6 +233,6 @@ class Draft:
     def finish(self) -> Case:
         """The outputs are all values that nothing reads, and a few that something does."""
         read = {name for node in self.nodes for name in node.input}
-        made = [name for node in self.nodes for name in node.output]
+        made = [value.name for value in self.values if value.name not in self._feeds]
         outputs = [name for name in made if name not in read or self.chance(0.1)]
         return Case(self.opset, self.nodes, self._feeds, self._constants, outputs).pruned()

@@ -15,7 +15,7 @@ def _dense(value: Value) -> bool:
 
 
 def _image(draft: Draft) -> Value:
-    return draft.pick(lambda value: _dense(value) and 3 <= value.rank <= 5)
+    return draft.pick(lambda x: _dense(x) and 3 <= x.rank <= 5 and type(x.shape[1]) is int)
 
 
 def _window(draft: Draft, x: Value, dilated: bool = True) -> dict[str, Any]:
@@ -36,7 +36,8 @@ def _window(draft: Draft, x: Value, dilated: bool = True) -> dict[str, Any]:
     if dilated and draft.chance(0.15):
         window["dilations"] = each_axis(2, 2, 3)
     spans = (np.array(kernel) - 1) * window.get("dilations", 1) + 1
-    require(all(spans <= x.shape[2:] + np.reshape(window["pads"], (2, -1)).sum(axis=0)))
+    padding = np.reshape(window["pads"], (2, -1)).sum(axis=0)
+    draft.require_shape(x, lambda shape: all(spans <= shape[2:] + padding))
     return window
 
 
@@ -93,14 +94,15 @@ def squeeze_excite(draft: Draft) -> None:
 def resize(draft: Draft) -> None:
     x = draft.pick(lambda value: _dense(value) and value.rank == 4)
     scales = [1, 1, draft.one_of(2, 2, 0.5, 1.5), draft.one_of(2, 2, 0.5, 4)]
-    require(all(size * scale >= 2 for size, scale in zip(x.shape[2:], scales[2:], strict=True)))
+    draft.require_shape(x, lambda shape: np.multiply(shape, scales)[2:].min() >= 2)
     if draft.chance(0.5):
         require(1.5 not in scales)  # Which neighbour is nearest would hang on rounding.
         settings = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric"}
     else:
         mapping = draft.one_of("half_pixel", "asymmetric", "align_corners")
         # With fractional sizes, ONNX Runtime and ONNX's own tests disagree on the corners.
-        require(mapping != "align_corners" or not (np.multiply(x.shape, scales) % 1).any())
+        if mapping == "align_corners":
+            draft.require_shape(x, lambda shape: not (np.multiply(shape, scales) % 1).any())
         settings = {"mode": "linear", "coordinate_transformation_mode": mapping}
     operands = [x, draft.constant([], np.float32), draft.constant(scales, np.float32)]
     draft.add_many("Resize", operands, 1, settings["mode"] == "linear", settings)
@@ -147,7 +149,7 @@ def reduce(draft: Draft) -> None:
     if op_type != "ReduceSum":
         require(x.finite and x.array.size)
     if not x.is_float:  # ONNX Runtime saturates some integer sums, where others wrap around.
-        require(op_type != "ReduceL2" and np.abs(x.array.astype(float)).sum() < 2**31)
+        require(op_type != "ReduceL2" and np.abs(x.numbers.astype(float)).sum() < 2**31)
     axes = draft.random.sample(range(x.rank), min(x.rank, draft.one_of(1, 1, 1, 2, 2, 5)))
     rounds, keep = op_type not in ("ReduceMax", "ReduceMin"), draft.one_of(0, 1, 1)
     if draft.opset < (13 if op_type == "ReduceSum" else 18):
@@ -159,10 +161,12 @@ def reduce(draft: Draft) -> None:
 
 
 def order(draft: Draft) -> None:
-    x = draft.pick(lambda value: value.exact and filled(value) and not np.isnan(value.array).any())
+    x = draft.pick(
+        lambda value: value.exact and filled(value) and not np.isnan(value.numbers).any()
+    )
     axis = draft.axis(x.rank)
     if draft.chance(0.4):
-        count = draft.constant([draft.random.randint(1, x.shape[axis])])
+        count = draft.constant([draft.random.randint(1, draft.shortest(x.shape[axis]))])
         draft.add_many("TopK", [x, count], 2, False, {"axis": axis, "largest": draft.one_of(0, 1)})
     else:
         last = {"select_last_index": draft.one_of(0, 1)} if draft.opset >= 12 else {}

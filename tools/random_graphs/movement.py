@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from clmlc.tools.random_graphs.draft import Draft, filled, require
+from clmlc.tools.random_graphs.case import Array
+from clmlc.tools.random_graphs.draft import Draft, Shape, filled, require
 
 
 def transpose(draft: Draft) -> None:
@@ -54,7 +55,7 @@ def slice_(draft: Draft) -> None:
     x = draft.pick(filled)
     rows: list[tuple[int, int, int, int]] = []
     for axis in draft.random.sample(range(x.rank), min(x.rank, draft.one_of(1, 1, 2))):
-        size, step = x.shape[axis], draft.one_of(1, 1, 1, 2, 3, -1, -2)
+        size, step = draft.shortest(x.shape[axis]), draft.one_of(1, 1, 1, 2, 3, -1, -2)
         low, high = draft.random.randint(0, size // 2), draft.random.randint(size // 2, size + 1)
         start, end = (low, high) if step > 0 else (high, low - size - 1)
         rows.append((start, end, axis, step))
@@ -96,6 +97,8 @@ def pad(draft: Draft) -> None:
     ]
     if mode == "constant" and draft.chance(0.2):
         pads[draft.axis(len(pads))] = -1
+    if mode != "constant":
+        draft.require_shape(x, lambda shape: np.less(pads, shape * 2).all())
     fill = draft.constant(draft.one_of(0, 1, 3), x.dtype) if draft.chance(0.4) else None
     draft.add("Pad", x, draft.constant(pads), fill, mode=mode, rounds=False)
 
@@ -114,16 +117,19 @@ def gather(draft: Draft) -> None:
     x = draft.pick(filled)
     axis, op_type = draft.axis(x.rank), draft.one_of("Gather", "Gather", "GatherElements")
     shape = draft.one_of((), (1,), (5,), (2, 3)) if op_type == "Gather" else x.shape
-    size = x.shape[axis]
-    chosen = [draft.random.randrange(-size, size) for _ in range(math.prod(shape))]
-    array = np.array(chosen, draft.one_of(np.int64, np.int32)).reshape(shape)
-    indices = draft.input(array) if draft.chance(0.5) else draft.constant(array, array.dtype)
-    draft.add(op_type, x, indices, axis=axis, rounds=False)
+    size, dtype = draft.shortest(x.shape[axis]), draft.one_of(np.int64, np.int32)
+
+    def indices(sizes: Shape) -> Array:
+        chosen = [draft.random.randrange(-size, size) for _ in range(math.prod(sizes))]
+        return np.array(chosen, dtype).reshape(sizes)
+
+    draft.add(op_type, x, draft.fresh(shape, indices, draft.chance(0.5)), axis=axis, rounds=False)
 
 
 def scatter(draft: Draft) -> None:
     x = draft.pick(filled)
-    rows = draft.random.sample(range(x.shape[0]), draft.random.randint(1, x.shape[0]))
+    count = draft.shortest(x.shape[0])
+    rows = draft.random.sample(range(count), draft.random.randint(1, count))
     indices = draft.input(np.array(rows, np.int64)[:, None])
     updates = draft.operand((len(rows), *x.shape[1:]), x.dtype)
     draft.add("ScatterND", x, indices, updates, rounds=False)

@@ -33,7 +33,7 @@ def activation(draft: Draft) -> None:
             draft.add(draft.one_of("Relu", "Relu", "Abs", "Neg"), x, rounds=False)
         case 2:
             bounds = (draft.one_of(0, -1, -np.inf), draft.one_of(6, 0.5, np.inf))
-            require(not np.isnan(x.array).any())
+            require(not np.isnan(x.numbers).any())
             draft.add("Clip", x, *(draft.constant(each, x.dtype) for each in bounds), rounds=False)
         case 3:
             draft.add(draft.one_of("Sigmoid", "Tanh", "Erf", "Exp", "LeakyRelu", "Atan"), x)
@@ -55,7 +55,7 @@ def gated(draft: Draft) -> None:
 def partial_function(draft: Draft) -> None:
     """Outside their domains, these are tried only on values that rounding cannot move."""
     x = draft.pick(lambda value: value.is_float)
-    if not x.exact or not x.array.all() or draft.chance(0.5):
+    if not x.exact or not x.numbers.all() or draft.chance(0.5):
         x = draft.add("Add", draft.add("Abs", x, rounds=False), draft.constant(0.5, x.dtype))
     match draft.one_of("Sqrt", "Log", "Reciprocal", "Div", "Pow"):
         case "Div":
@@ -75,7 +75,7 @@ def arithmetic(draft: Draft) -> None:
 def integer_division(draft: Draft) -> None:
     x = draft.pick(lambda value: value.dtype.kind in "iu")
     divisor = _partner(draft, x)
-    require(divisor.array.all() and (x.array != np.iinfo(x.dtype).min).all())
+    require(divisor.numbers.all() and (x.numbers != np.iinfo(x.dtype).min).all())
     if draft.chance(0.4):
         draft.add("Div", x, divisor)
     else:
@@ -89,7 +89,9 @@ def rounding(draft: Draft) -> None:
 
 def selection(draft: Draft) -> None:
     x = draft.pick(_numeric)
-    tested = draft.pick(lambda each: each.exact and _numeric(each) and each.shape == x.shape)
+    tested = draft.pick(
+        lambda each: each.exact and _numeric(each) and draft.has_type(each, x.shape, each.dtype)
+    )
     if tested.is_float and draft.chance(0.2):
         condition = draft.add(draft.one_of("IsNaN", "IsInf"), tested)
     else:
@@ -112,7 +114,7 @@ def cast(draft: Draft) -> None:
     if x.is_float and dtype.kind != "f":
         require(x.exact and x.finite)
         if dtype.kind != "b":  # ONNX leaves the conversion undefined out of range.
-            limits, numbers = np.iinfo(dtype), x.array.astype(np.float64)
+            limits, numbers = np.iinfo(dtype), x.numbers.astype(np.float64)
             require(((numbers >= limits.min) & (numbers <= limits.max)).all())
-    rounds = dtype.kind == "f" and not np.array_equal(x.array, x.array.astype(np.float16))
+    rounds = dtype.kind == "f" and not np.array_equal(x.numbers, x.numbers.astype(np.float16))
     draft.add("Cast", x, to=helper.np_dtype_to_tensor_dtype(dtype), rounds=rounds)

@@ -25,10 +25,14 @@ def _smaller_cases(case: Case) -> Iterator[Case]:
         for name in case.outputs:
             yield replace(case, outputs=[each for each in case.outputs if each != name]).pruned()
 
-    values = dict(zip(names, replace(case, outputs=names).expected, strict=True))
+    runs = [dict(zip(names, x, strict=True)) for x in replace(case, outputs=names).all_expected]
     for node in reversed(case.nodes):
         outputs = [name for name in case.outputs if name not in node.output]
         if outputs:
-            feeds = {**case.feeds, **{name: values[name] for name in node.output}}
+            feeds, *others = (
+                {**given, **{name: values[name] for name in node.output}}
+                for given, values in zip(case.all_feeds, runs, strict=True)
+            )
             nodes = [each for each in case.nodes if each is not node]
-            yield replace(case, nodes=nodes, feeds=feeds, outputs=outputs).pruned()
+            cut = replace(case, nodes=nodes, feeds=feeds, outputs=outputs, other_feeds=others)
+            yield cut.pruned()

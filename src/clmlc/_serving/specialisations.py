@@ -58,6 +58,8 @@ class Specialisations:
     def __init__(self, engine: Engine, source: Specialiser, settings: Settings) -> None:
         self.signature = source.signature
         self.engine = engine
+        self.variable_failure: str | None = None
+        """Why the latest attempt to compile for variable sizes failed, if it did."""
         self._source = source
         self._settings = settings
         self._varies = settings.varies
@@ -143,8 +145,8 @@ class Specialisations:
             try:
                 if entry := add(variable, known):
                     return entry
-            except Error:
-                has_failed = True
+            except Error as error:
+                has_failed, self.variable_failure = True, str(error)
         again = functools.partial(self._source.specialise, shapes, value_of)
         entry = self._add(again(self._settings.options), shapes, again)
         # The model runs, so it was the variable sizes that could not be compiled.
