@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clmlc.dialects.dtypes import kind_of
+
 Array = NDArray[Any]
 
 
@@ -29,6 +31,11 @@ class Function:
     """Roughly, vector instructions."""
     plain: str | None = None
     """The function that this one is a stricter form of."""
+    on_words: bool = False
+    """Whether it takes only int32 operands, each of which holds four bytes."""
+
+    def takes(self, dtype: np.dtype[Any]) -> bool:
+        return dtype == np.int32 if self.on_words else kind_of(dtype) in self.kinds
 
 
 def _divide(a: Array, b: Array) -> Array:
@@ -56,6 +63,18 @@ def _relu(x: Array) -> Array:
 
 def _clip(x: Array, low: Array, high: Array) -> Array:
     return np.minimum(np.maximum(x, low), high)
+
+
+def _dot4(left: type[np.integer[Any]]) -> Function:
+    """The sum of the four products of two words' bytes. The second word's bytes are signed."""
+
+    def evaluate(a: Array, b: Array) -> Array:
+        return sum(
+            (a >> shift).astype(left).astype(np.int32) * (b >> shift).astype(np.int8)
+            for shift in (0, 8, 16, 24)
+        ) + np.int32(0)
+
+    return Function(2, "i", evaluate, on_words=True)
 
 
 _TRANSCENDENTAL: dict[str, Callable[..., Array]] = {
@@ -109,6 +128,10 @@ FUNCTIONS: dict[str, Function] = {
     "lt": Function(2, "iuf", np.less, returns_bool=True),
     "le": Function(2, "iuf", np.less_equal, returns_bool=True),
     "select": Function(3, "biuf", np.where),
+    "dot4_us": _dot4(np.uint8),
+    "dot4_ss": _dot4(np.int8),
+    # Only for a first word whose bytes are 0 to 127, for which every device's instruction is exact.
+    "dot4_small": _dot4(np.uint8),
 }
 
 # The forms that no inexact rewrite touches; dialects/numerics.py says where they are used.

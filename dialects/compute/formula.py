@@ -29,6 +29,9 @@ MAX_DEPTH = 160
 
 REDUCTIONS = ("add", "mul", "max", "min")
 
+BYTE = Axis("byte", 4)
+"""The axis along which a `Word` gathers."""
+
 Reindex = Callable[[Index], Index]
 
 _interned: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
@@ -81,7 +84,7 @@ class Expr(metaclass=_Interned):
     def axes(self) -> frozenset[Axis]:
         """The axes that the value depends on."""
         used = frozenset[Axis]().union(*(part.axes for part in (*self.operands, *self.indices)))
-        return used.difference(self.over) if isinstance(self, Reduce) else used
+        return used.difference(self.over) if isinstance(self, Reduce | Word) else used
 
     @cached_property
     def depth(self) -> int:
@@ -230,6 +233,36 @@ class Reduce(Expr):
 
     def rebuilt(self, operands: tuple[Expr, ...], reindex: Reindex) -> Expr:
         return Reduce(self.kind, self.over, operands[0])
+
+
+class Word(Expr):
+    """An int32 of the four bytes that `body` has along `BYTE`, the first one lowest."""
+
+    body: Expr
+
+    @property
+    def over(self) -> tuple[Axis, ...]:
+        return (BYTE,)
+
+    @property
+    def dtype(self) -> DType:
+        return np.dtype(np.int32)
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return (self.body,)
+
+    def rebuilt(self, operands: tuple[Expr, ...], reindex: Reindex) -> Expr:
+        return word(operands[0])
+
+
+def word(body: Expr) -> Expr:
+    """Choices go outside, so that a padded tensor is still loaded a word at a time."""
+    if isinstance(body, Const):
+        return const(np.full(BYTE.extent, body.value, body.type).view(np.int32)[0], np.int32)
+    if isinstance(body, Where) and all(BYTE not in part.axes for part in body.conditions):
+        return Where(body.conditions, word(body.then), word(body.otherwise))
+    return Word(body)
 
 
 def const(value: Any, dtype: DTypeLike) -> Const:

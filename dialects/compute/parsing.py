@@ -172,6 +172,8 @@ class _KernelParser:
                 return formula.Position(self._index())
         if parser.parse_optional_keyword("where"):
             return formula.Where(self._conditions(), *self._operands(2))
+        if parser.parse_optional_keyword("word"):
+            return formula.Word(*self._operands(1))
         if parser.parse_optional_keyword("reduce"):
             kind = parser.parse_keyword_in(formula.REDUCTIONS)
             return formula.Reduce(kind, self._bracketed(self._axis), *self._operands(1))
@@ -258,6 +260,8 @@ class _KernelParser:
 
     def _axis(self) -> Axis:
         name = self._parser.parse_optional_keyword_in(self._axes)
+        if name is None and self._parser.parse_optional_keyword(formula.BYTE.name):
+            return formula.BYTE
         if name is None:
             self._parser.raise_error(f"expected one of the axes [{', '.join(self._axes)}]")
         return self._axes[name]

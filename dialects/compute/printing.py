@@ -14,6 +14,7 @@ from clmlc.dialects.compute.formula import (
     Position,
     Reduce,
     Where,
+    Word,
 )
 from clmlc.dialects.compute.index import Axis, Index, number_text
 from clmlc.dialects.compute.kernel import Kernel
@@ -88,6 +89,8 @@ def _expression(node: Expr, texts: dict[Expr, str]) -> str:
             return f"cast<{element_type(node.to)}>({operands})"
         case Where():
             return f"where {_conditions(node.conditions)} ({operands})"
+        case Word():
+            return f"word({operands})"
         case Reduce():
             return f"reduce {node.kind} [{_join(axis.name for axis in node.over)}] ({operands})"
         case _:

@@ -5,7 +5,7 @@ from math import prod
 
 from clmlc._common.rounding import aligned
 from clmlc.dialects.compute.body import Stage
-from clmlc.dialects.compute.formula import Expr, Reduce
+from clmlc.dialects.compute.formula import Expr, Reduce, Word
 from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.compute.schedule import Schedule
 
@@ -72,8 +72,9 @@ def _shared_operands(node: Reduce, shared: set[str]) -> list[Expr]:
     seen, waiting = {node.body}, [node.body]
     for part in waiting:
         if part.dtype != node.dtype or shared <= {axis.name for axis in part.axes}:
-            waiting += [each for each in dict.fromkeys(part.operands) if each not in seen]
-            seen.update(part.operands)
+            operands = () if isinstance(part, Word) else part.operands
+            waiting += [each for each in dict.fromkeys(operands) if each not in seen]
+            seen.update(operands)
         elif not part.axes.isdisjoint(node.over):
             found.append(part)
     return found

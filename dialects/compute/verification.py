@@ -5,7 +5,17 @@ from collections.abc import Hashable
 from xdsl.utils.exceptions import VerifyException
 
 from clmlc.dialects.compute.body import Stage
-from clmlc.dialects.compute.formula import Apply, Bitcast, Expr, Load, Reduce, Where, walk
+from clmlc.dialects.compute.formula import (
+    BYTE,
+    Apply,
+    Bitcast,
+    Expr,
+    Load,
+    Reduce,
+    Where,
+    Word,
+    walk,
+)
 from clmlc.dialects.compute.kernel import Kernel
 from clmlc.dialects.dtypes import arithmetic_dtype
 from clmlc.dialects.functions import FUNCTIONS
@@ -56,6 +66,9 @@ def _verify_stage(kernel: Kernel, stage: Stage) -> None:
         if isinstance(node, Load):
             verify_rank(node.tensor, len(node.subscripts))
     parallel = {*stage.axes, *kernel.body.grid}
+    if any(isinstance(node, Word) for node in stage.nodes):
+        axes = (*parallel, *(axis for node in stage.reductions for axis in node.over))
+        _require(all(x.name != BYTE.name for x in axes), "beside a word, no axis can be named byte")
     for store in stage.stores:
         verify_rank(store.tensor, len(store.index))
         dtype = arithmetic_dtype(kernel.layouts[store.tensor].dtype)
@@ -79,12 +92,16 @@ def _verify_types(node: Expr) -> None:
             if node.function == "select":
                 _require(dtypes.pop(0).kind == "b", "select needs a boolean condition")
             _require(len(set(dtypes)) == 1, f"the operands of {node.function} differ in type")
-            takes = dtypes[0].kind in FUNCTIONS[node.function].kinds
+            takes = FUNCTIONS[node.function].takes(dtypes[0])
             _require(takes, f"{node.function} does not take {dtypes[0]}")
         case Where():
             _require(dtypes[0] == dtypes[1], "the sides of a where differ in type")
         case Reduce():
             _require(dtypes[0].kind != "b", "booleans cannot be reduced")
+        case Word():
+            _require(dtypes[0].kind in "iu" and dtypes[0].itemsize == 1, "a word is made of bytes")
+            inside = (isinstance(part, Word | Reduce) for part in walk(node.operands))
+            _require(not any(inside), "a word cannot hold another word or a reduction")
         case Load():
             _require(all(dtype.kind == "i" for dtype in dtypes), "at() takes a signed integer")
         case Bitcast():

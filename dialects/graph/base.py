@@ -12,7 +12,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
-from clmlc.dialects.graph.settings import Setting, Word
+from clmlc.dialects.graph.settings import Setting, Switch, Word
 from clmlc.dialects.primitives import IllFormed, Primitive, Spec
 from clmlc.dialects.primitives.base import require_within_limits
 from clmlc.dialects.provenance import parse_attributes, print_attributes
@@ -73,7 +73,9 @@ class GraphOp(IRDLOperation):
             printer.print_string(" ")
             printer.print_list(self.operands, printer.print_operand)
         for setting in self.SETTINGS:
-            if not isinstance(setting, Word):
+            if isinstance(setting, Switch):
+                printer.print_string(f" {setting.name}" if getattr(self, setting.name) else "")
+            elif not isinstance(setting, Word):
                 printer.print_string(f" {setting.name} ")
                 setting.print(printer, getattr(self, setting.name))
         printer.print_string(" : ")
@@ -92,7 +94,10 @@ class GraphOp(IRDLOperation):
             parser.parse_optional_unresolved_operand, parser.parse_unresolved_operand
         )
         for setting in cls.SETTINGS:
-            if not isinstance(setting, Word):
+            if isinstance(setting, Switch):
+                is_on = parser.parse_optional_keyword(setting.name) is not None
+                properties[setting.name] = setting.encode(is_on)
+            elif not isinstance(setting, Word):
                 parser.parse_keyword(setting.name)
                 properties[setting.name] = setting.encode(setting.parse(parser))
         parser.parse_punctuation(":")

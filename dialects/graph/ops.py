@@ -6,7 +6,7 @@ from xdsl.irdl import operand_def, opt_operand_def, var_operand_def
 
 from clmlc.dialects import primitives
 from clmlc.dialects.graph.base import GraphOp, graph_op_definition
-from clmlc.dialects.graph.settings import Flag, Int, Ints, Real, Word
+from clmlc.dialects.graph.settings import Flag, Int, Ints, Real, Switch, Word
 from clmlc.dialects.tensors import dtype_of, shape_of, tensor_type
 
 
@@ -198,6 +198,7 @@ class QuantizedMatmulOp(GraphOp):
     zero_points = operand_def(TensorType)
     bits = Int()
     block = Int()
+    in_bytes = Switch()
 
 
 @graph_op_definition(primitives.ResizeBilinear)

@@ -124,6 +124,13 @@ class Flag(Setting[bool]):
         printer.print_string("true" if value else "false")
 
 
+class Switch(Flag):
+    """Off unless it is written, so that an op can gain one and its older text still parse."""
+
+    def definition(self) -> Any:
+        return prop_def(self.STORED_AS, prop_name=self.name, default_value=self.encode(False))
+
+
 class Real(Setting[float]):
     STORED_AS = FloatAttr[Float64Type]
 

@@ -13,6 +13,7 @@ from clmlc.dialects.opencl.memory import (
     PrefetchOp,
     ReadImageOp,
     StoreOp,
+    WordsOp,
     WriteImageOp,
 )
 from clmlc.dialects.opencl.types import BufferType, ImageType, lanes_of, value_type
@@ -59,6 +60,7 @@ OpenCL = Dialect(
         SizesOp,
         StoreOp,
         ViewOp,
+        WordsOp,
         WriteImageOp,
     ],
     [BufferType, ImageType],
@@ -95,6 +97,7 @@ __all__ = [
     "SizesOp",
     "StoreOp",
     "ViewOp",
+    "WordsOp",
     "WriteImageOp",
     "constant_number",
     "lanes_of",

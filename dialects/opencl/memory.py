@@ -133,6 +133,24 @@ class AdvanceOp(BodyOp):
 
 
 @irdl_op_definition
+class WordsOp(BodyOp):
+    """A buffer of bytes as one of i32, for loading four at once. It must start at a whole word."""
+
+    name = "opencl.words"
+
+    buffer = operand_def(BufferType)
+    result = result_def(BufferType)
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        source = buffer_type_of(self.buffer)
+        require(source.dtype.kind in "iu" and source.dtype.itemsize == 1, "words are made of bytes")
+        require(
+            self.result.type == BufferType(i32, source.access), "words are i32 in the same space"
+        )
+
+
+@irdl_op_definition
 class ArrayOp(BodyOp):
     """Memory of a work-group or a work-item: `opencl.array 64 : !opencl.buffer<f32, local>`."""
 

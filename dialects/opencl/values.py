@@ -150,7 +150,7 @@ class ApplyOp(BodyOp):
             )
             inputs = inputs[1:]
         require(all(value.type == last.type for value in inputs), "operands must have one type")
-        require(dtype.kind in function.kinds, f"{name} is not defined on {dtype}")
+        require(function.takes(dtype), f"{name} is not defined on {dtype}")
         expected = value_type(BOOL if function.returns_bool else dtype, lanes)
         if self.result.type != expected:
             raise VerifyException(f"the result must be {expected}")

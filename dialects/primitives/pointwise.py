@@ -41,6 +41,7 @@ class Elementwise(Primitive):
             require(operands[0].dtype == np.bool_, "the condition of 'select' must be bool")
             values = operands[1:]
         dtype = common_dtype(values, function.kinds)
+        require(function.takes(dtype), f"{dtype} operands are not allowed")
         shape = broadcast_shapes(*(operand.shape for operand in operands))
         return Spec(shape, np.dtype(np.bool_) if function.returns_bool else dtype)
 

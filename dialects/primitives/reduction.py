@@ -1,5 +1,6 @@
 """Primitives that combine the elements along some axes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -116,17 +117,29 @@ class Matmul(Primitive):
         return result.size * max(operands[0].shape[-1], 1)
 
 
+LEAST_PEAK = 2.0**-120
+"""127 over anything smaller would overflow."""
+
+
 @dataclass(frozen=True)
 class QuantizedMatmul(Primitive):
     """[..., K] times the transpose of an [N, K] matrix of (code - zero point) * scale.
 
     The operands are the input, the codes as uint8 [N, K / block, block * bits / 8] with the lowest
     bits first, the scales [N, K / block], and the zero points as uint8 [N, K / block].
+
+    With `in_bytes`, each `run` of the input is first rounded to multiples of a 127th of its largest
+    magnitude, so that the products can be those of integers.
     """
 
     NAME = "quantized_matmul"
     bits: int
     block: int
+    in_bytes: bool = False
+
+    @property
+    def run(self) -> int:
+        return math.gcd(self.block, 32)
 
     def infer(self, operands: Sequence[Spec]) -> Spec:
         a, packed, scales, zero_points = operands
@@ -148,7 +161,14 @@ class QuantizedMatmul(Primitive):
         codes = (packed[..., None] >> shifts) & (2**self.bits - 1)
         steps = codes.reshape(*scales.shape, self.block).astype(np.int16) - zero_points[..., None]
         weights = steps * widened(scales)[..., None]
-        return widened(a) @ weights.reshape(len(packed), a.shape[-1]).T
+        rows = self._rounded(widened(a)) if self.in_bytes else widened(a)
+        return rows @ weights.reshape(len(packed), a.shape[-1]).T
+
+    def _rounded(self, a: Array) -> Array:
+        runs = a.reshape(*a.shape[:-1], -1, self.run)
+        peak = np.abs(runs).max(-1, keepdims=True)
+        codes = np.rint(runs * (127 / np.maximum(peak, LEAST_PEAK)))
+        return (codes * (peak / 127)).reshape(a.shape)
 
     def work(self, operands: Sequence[Spec], result: Spec) -> int:
         return result.size * max(operands[0].shape[-1], 1)

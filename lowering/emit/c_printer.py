@@ -56,6 +56,7 @@ class BodyPrinter:
             opencl.PrefetchOp: self._prefetch,
             opencl.ReadImageOp: self._read_image,
             opencl.StoreOp: self._store,
+            opencl.WordsOp: self._words,
             opencl.WriteImageOp: self._write_image,
             func.CallOp: self._call,
             func.ReturnOp: self._return,
@@ -280,6 +281,9 @@ class BodyPrinter:
 
     def _advance(self, op: opencl.AdvanceOp) -> None:
         self._define(op.result, f"{self._text(op.buffer)} + {self._text(op.index, _PRODUCT)}", "p")
+
+    def _words(self, op: opencl.WordsOp) -> None:
+        self._define(op.result, f"({self._declarator(op.result)}){self._text(op.buffer)}", "p")
 
     def _array(self, op: opencl.ArrayOp) -> None:
         buffer = op.result.type

@@ -119,6 +119,10 @@ class KernelBuilder(ValueBuilder):
             return buffer
         return self._pure(opencl.AdvanceOp, (buffer, index), buffer.type)
 
+    def words(self, buffer: SSAValue) -> SSAValue:
+        type_ = opencl.BufferType(i32, buffer_type_of(buffer).access)
+        return self._pure(opencl.WordsOp, (buffer,), type_)
+
     def prefetch(self, buffer: SSAValue, base: SSAValue | None, offset: int = 0) -> None:
         operands, properties = _address(buffer, base, offset, aligned=False)
         self._block.add_op(opencl.PrefetchOp.create(operands=operands, properties=properties))

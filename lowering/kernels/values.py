@@ -1,12 +1,13 @@
 """Evaluates formulas at the points of a register tile, each distinct value once."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from clmlc.dialects.compute.formula import (
+    BYTE,
     Apply,
     Bitcast,
     Cast,
@@ -16,6 +17,7 @@ from clmlc.dialects.compute.formula import (
     Position,
     Reduce,
     Where,
+    Word,
     walk,
 )
 from clmlc.dialects.compute.index import Axis, Index, open_conditions
@@ -74,7 +76,7 @@ class Evaluator:
         for root, point in sites:
             if root not in found:
                 nodes = walk(
-                    [root], lambda node: not is_choice(node) and not isinstance(node, Reduce)
+                    [root], lambda node: not is_choice(node) and not isinstance(node, Reduce | Word)
                 )
                 found[root] = list(filter(is_choice, nodes))
             for node in found[root]:
@@ -115,6 +117,8 @@ class Evaluator:
                 return builder.bitcast(self.value(node.operand, point), node.source, node.to)
             case Cast():
                 return builder.cast(self.value(node.operand, point), node.to)
+            case Word():
+                return self._word(node.body, point)
             case Where():
                 conditions = conditions_at(node.conditions, point)
                 if not conditions:
@@ -123,6 +127,20 @@ class Evaluator:
                 return builder.apply("select", self.indices.holds(conditions), *sides)
             case _:
                 raise NotImplementedError(type(node))
+
+    def _word(self, byte: Expr, point: Point) -> SSAValue:
+        builder = self.builder
+        if isinstance(byte, Load) and not byte.operands:
+            index = [part.substitute(point) for part in byte.indices]
+            if (whole := self.memories[byte.tensor].load_word(index)) is not None:
+                return whole
+
+        def placed(place: int) -> SSAValue:
+            bits = builder.cast(self.value(byte, {**point, BYTE: Index.of(place)}), np.uint8)
+            shift = builder.constant(8 * place, np.int32)
+            return builder.apply("shl", builder.cast(bits, np.int32), shift)
+
+        return reduce(partial(builder.apply, "or"), map(placed, range(BYTE.extent)))
 
     def _load(self, load: Load, point: Point) -> SSAValue:
         memory = self.memories[load.tensor]

@@ -9,7 +9,7 @@ from clmlc.dialects import graph
 from clmlc.dialects.compute.body import Body
 from clmlc.dialects.device import CopyOp
 from clmlc.dialects.numerics import NEED, Inexact, allows
-from clmlc.lowering.to_compute import maps, reductions, windows
+from clmlc.lowering.to_compute import low_bit, maps, reductions, windows
 from clmlc.lowering.to_compute.exactness import Exactness
 from clmlc.lowering.to_compute.nests import Nests
 from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, Node
@@ -31,7 +31,7 @@ _LOWERINGS: dict[type[Operation], Callable[..., None]] = {
     graph.TransposeOp: maps.transpose,
     graph.LayerNormOp: reductions.layer_norm,
     graph.MatmulOp: reductions.matmul,
-    graph.QuantizedMatmulOp: reductions.quantized_matmul,
+    graph.QuantizedMatmulOp: low_bit.quantized_matmul,
     graph.ReduceOp: reductions.reduce,
     graph.SoftmaxOp: reductions.softmax,
     graph.ConvOp: windows.conv,
@@ -58,7 +58,7 @@ class ConvertGraphToCompute(DataflowPass):
 
 def _lower(flow: Dataflow, op: Operation) -> list[Node]:
     result, metadata = flow.tensor(op.results[0]), _metadata(op)
-    nests = Nests(metadata, may_invert=allows(op, Inexact.RECIPROCAL))
+    nests = Nests(metadata, flow.target, may_invert=allows(op, Inexact.RECIPROCAL))
     if result.size == 0:
         nests.nodes.append(Node(Body(()), [result], metadata))
     else:

@@ -19,6 +19,7 @@ from clmlc.dialects.sizes import (
 )
 from clmlc.passes.compute.dataflow import FlowTensor, Node
 from clmlc.passes.compute.metadata import Metadata
+from clmlc.target import Target
 
 Point = tuple[Index, ...]
 
@@ -57,9 +58,10 @@ def read_broadcast(tensor: FlowTensor, index: Sequence[Index]) -> Expr:
 class Nests:
     """Collects the kernels of one op, each of one stage."""
 
-    def __init__(self, metadata: Metadata, may_invert: bool) -> None:
+    def __init__(self, metadata: Metadata, target: Target, may_invert: bool) -> None:
         self.may_invert = may_invert
         """Whether many divisions by one number may be products with its reciprocal."""
+        self.target = target
         self.nodes: list[Node] = []
         self._metadata = metadata
 

@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
 
-import numpy as np
-
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects import primitives
 from clmlc.dialects.compute import formula
@@ -116,30 +114,3 @@ def _part_count(depth: int) -> int:
     """Equal parts if there are any, since they need no test for the end."""
     fewest = max(ceil_div(typical(depth), LONG_REDUCTION), 1)
     return next((count for count in range(fewest, 2 * fewest) if depth % count == 0), fewest)
-
-
-def quantized_matmul(
-    nests: Nests,
-    op: primitives.QuantizedMatmul,
-    result: FlowTensor,
-    a: FlowTensor,
-    packed: FlowTensor,
-    scales: FlowTensor,
-    zero_points: FlowTensor,
-) -> None:
-    """Codes are unpacked in registers, so the weights stay packed in memory."""
-    over = (Axis("b", packed.shape[1]), Axis("k", packed.shape[2]), Axis("p", 8 // op.bits))
-    block, byte, part = map(Index.of, over)
-    dtype = arithmetic_dtype(a.dtype)
-
-    def element(at: Point) -> Expr:
-        bits = formula.cast(read(packed, (at[-1], block, byte)), np.int32)
-        shifted = apply("shr", bits, formula.Position(part * op.bits))
-        code = apply("and", shifted, const(2**op.bits - 1, np.int32))
-        zero = formula.cast(read(zero_points, (at[-1], block)), dtype)
-        steps = apply("sub", formula.cast(code, dtype), zero)
-        weight = apply("mul", steps, read(scales, (at[-1], block)))
-        left = read(a, (*at[:-1], block * op.block + byte * over[2].extent + part))
-        return formula.reduce("add", over, apply("mul", left, weight))
-
-    nests.define(result, element, vector=-1)

@@ -19,6 +19,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from clmlc._common.storage import Block
 from clmlc.dialects.compute import KernelOp
 from clmlc.dialects.compute.body import Body, Stage
 from clmlc.dialects.compute.formula import Expr, Load
@@ -26,7 +27,7 @@ from clmlc.dialects.compute.index import Index
 from clmlc.dialects.compute.kernel import Kernel
 from clmlc.dialects.compute.layout import Layout
 from clmlc.dialects.compute.schedule import Schedule
-from clmlc.dialects.device import target_of
+from clmlc.dialects.device import target_of, with_placement
 from clmlc.dialects.dtypes import DType, arithmetic_dtype
 from clmlc.dialects.functions import Array
 from clmlc.dialects.graph import ConstantOp
@@ -52,9 +53,12 @@ class FlowTensor:
     """Whether the IR's author placed it, so that its readers must really read it from there."""
 
     @staticmethod
-    def of_array(array: Array, source: ConstantOp | None = None) -> FlowTensor:
+    def of_array(
+        array: Array, source: ConstantOp | None = None, block: Block | None = None
+    ) -> FlowTensor:
         """`source` is the constant that the array was made from, and whose attributes it takes."""
-        constant = ConstantOp(array)
+        type_ = tensor_type(array.shape, array.dtype)
+        constant = ConstantOp(array, with_placement(type_, block=block) if block else type_)
         if source is not None:
             replace(Metadata.of(source), nodes=()).attach(constant)
         return FlowTensor(constant.result.type, constant=constant)

@@ -47,7 +47,7 @@ def cases_of(dtype, a, b, c):
     wide = [array.astype(arithmetic_dtype(dtype)) for array in (a, b, c)]
     for name, function in FUNCTIONS.items():
         is_costly_repeat = dtype in HALVES and function.cost > 2  # The float32 code runs.
-        if kind_of(dtype) not in function.kinds or name == "select" or is_costly_repeat:
+        if not function.takes(dtype) or name == "select" or is_costly_repeat:
             continue
         arity = function.arity
         expected = function.evaluate(*wide[:arity]).astype(bool if function.returns_bool else dtype)

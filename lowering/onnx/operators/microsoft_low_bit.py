@@ -77,14 +77,17 @@ def matmul_n_bits(
         zeros = zero_points.reshape(columns, blocks)
     else:
         zeros = _unpacked(zero_points.reshape(columns, -1), bits).slice(1, 0, blocks)
+    # A level is the least precision that the input may be given, and 4 is that of bytes.
+    in_bytes = node.integer("accuracy_level", 0) == 4 and packed.array is not None
+    product = primitives.QuantizedMatmul(bits, block, in_bytes and not zeros.is_float)
     if groups is None:
-        result = _blockwise_product(rows, packed, scales, zeros, bits, block)
+        result = _blockwise_product(product, rows, packed, scales, zeros)
     else:
         require(groups.rank == 1 and groups.size >= depth, f"g_idx needs {depth} elements")
         groups, codes = groups.slice(0, 0, depth), _unpacked(packed, bits).slice(1, 0, depth)
         if (order := _order_by_group(groups, block)) is not None:
             packed = _packed(take(codes, order, 1).pad_axis(1, 0, blocks * block - depth), bits)
-            result = _blockwise_product(take(rows, order, -1), packed, scales, zeros, bits, block)
+            result = _blockwise_product(product, take(rows, order, -1), packed, scales, zeros)
         else:
             node.builder.check((groups < 0) | (groups >= blocks), "g_idx is out of range")
             scales, zeros = (take(each, groups, 1).cast(np.float32) for each in (scales, zeros))
@@ -94,13 +97,14 @@ def matmul_n_bits(
 
 
 def _blockwise_product(
-    rows: Tensor, packed: Tensor, scales: Tensor, zeros: Tensor, bits: int, block: int
+    product: primitives.QuantizedMatmul, rows: Tensor, packed: Tensor, scales: Tensor, zeros: Tensor
 ) -> Tensor:
+    bits, block = product.bits, product.block
     builder, (columns, blocks), middle = rows.builder, scales.shape, 2 ** (bits - 1)
     rows = rows.pad_axis(-1, 0, blocks * block - rows.shape[-1])
     codes = packed.reshape(columns, blocks, block * bits // 8)
     whole = builder.full(scales.shape, middle, np.uint8) if zeros.is_float else zeros
-    result = builder.apply(primitives.QuantizedMatmul(bits, block), rows, codes, scales, whole)
+    result = builder.apply(product, rows, codes, scales, whole)
     if not zeros.is_float:
         return result
     # What a real zero point adds to the weights is the same throughout a block.
