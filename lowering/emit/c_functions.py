@@ -33,8 +33,6 @@ def expression(
         return _bound("max", type_, (a, literal(0, type_)), (None, 0))
     if function in ("max", "min"):
         return _bound(function, type_, operands, constants)
-    if function.startswith("dot4"):
-        return _dot4(type_, a, b, is_signed=function == "dot4_ss")
     if type_.dtype.kind == "f":
         return _float_expression(function, type_, operands)
     return _integer_expression(function, type_, a, b, constants[-1])
@@ -153,11 +151,3 @@ def _shift(function: str, type_: CType, a: str, b: str, known_b: Number | None) 
         return text if 0 <= known_b < type_.bits else emptied
     count = reinterpret(b, type_, type_.unsigned)
     return f"{count} < {literal(type_.bits, type_.unsigned)} ? {text} : {emptied}"
-
-
-def _dot4(type_: CType, a: str, b: str, is_signed: bool) -> str:
-    def byte(word: str, place: int, signed: bool) -> str:
-        top = f"(as_{type_.unsigned}({word}) << {24 - 8 * place})"
-        return f"(as_{type_}{top} >> 24)" if signed else f"as_{type_}({top} >> 24)"
-
-    return " + ".join(f"{byte(a, place, is_signed)} * {byte(b, place, True)}" for place in range(4))

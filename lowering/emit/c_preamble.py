@@ -1,6 +1,7 @@
 """The declarations that precede a program's kernels. Each is printed only if it is used."""
 
 from clmlc.lowering.emit.c_types import CType
+from clmlc.runtime.instructions import dot_products
 
 _QUIET = """\
 #ifdef __clang__
@@ -117,6 +118,12 @@ class Preamble:
         name = f"rounded_product_{type_}"
         self._functions.add(_ROUNDED_PRODUCT.format(type=type_, name=name))
         return name
+
+    def use_dot_product(self, function: str, lanes: int) -> str:
+        """A function of two words and a sum to add to, which a runtime may spell its own way."""
+        kind = function.removeprefix("dot4_")
+        self._functions.add(dot_products.portable_definition(kind, lanes))
+        return dot_products.function_name(kind, lanes)
 
     def use_helper(self, name: str) -> None:
         self.helpers.add(name)

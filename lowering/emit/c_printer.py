@@ -211,7 +211,14 @@ class BodyPrinter:
         type_ = self._type(operands[-1])
         is_rounded = function == "exact_mul"
         function = FUNCTIONS[function].plain or function
-        if is_rounded:
+        if FUNCTIONS[function].on_words:
+            if _fused_dot_product(_only_user(op)) is op:
+                return
+            text = self._dot_product(op, c_types.literal(0, type_))
+        elif product := _fused_dot_product(op):
+            (addend,) = (value for value in operands if value.owner is not product)
+            text = self._dot_product(product, self._text(addend, _SUM))
+        elif is_rounded:
             factors = ", ".join(self._text(value, _SUM) for value in operands)
             text = f"{self._preamble.use_rounded_product(type_)}({factors})"
         elif type_.dtype.kind == "f" and function in ("add", "sub", "mul"):
@@ -236,6 +243,10 @@ class BodyPrinter:
                 constants = [None, constants[second]]
             text = c_functions.expression(function, type_, texts, constants)
         self._define(result, text)
+
+    def _dot_product(self, op: opencl.ApplyOp, addend: str) -> str:
+        name = self._preamble.use_dot_product(op.function.data, lanes_of(op.result))
+        return f"{name}({', '.join(self._text(word, _SUM) for word in op.operands)}, {addend})"
 
     def _cast(self, op: opencl.CastOp) -> None:
         source, result = self._type(op.input), self._type(op.result)
@@ -395,6 +406,19 @@ def _only_user(op: Operation) -> Operation | None:
     """The op that uses the result, if there is just one use and it is in the same block."""
     use = op.results[0].get_unique_use()
     return use.operation if use is not None and use.operation.parent is op.parent else None
+
+
+def _fused_dot_product(op: Operation | None) -> opencl.ApplyOp | None:
+    """If `op` is a sum, a dot product that nothing else uses. One instruction does both."""
+    if type(op) is opencl.ApplyOp and op.function.data == "add":
+        for term in (value.owner for value in reversed(op.operands)):
+            if (
+                type(term) is opencl.ApplyOp
+                and FUNCTIONS[term.function.data].on_words
+                and _only_user(term) is op
+            ):
+                return term
+    return None
 
 
 def _is_wide_unaligned_half(op: opencl.AccessOp, lanes: int) -> bool:

@@ -2,7 +2,8 @@
 
 Its first argument is the settings of the ICD loader, as JSON. With no others it lists the
 platforms. Given a platform's name and version and a device's position in it, it builds and runs
-a kernel there. It imports nothing of clmlc.
+a kernel there: its own, or a self-test whose source, build options and number of work-items
+follow. It imports nothing of clmlc.
 """
 
 import json
@@ -45,13 +46,32 @@ def _run_kernel(device: cl.Device) -> None:
         sys.exit("a test kernel gave wrong results")
 
 
+def _run_self_test(device: cl.Device, source: str, options: str, items: str) -> None:
+    context = cl.Context([device])
+    queue = cl.CommandQueue(context)
+    verdicts = np.zeros(int(items), np.int32)
+    buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=verdicts)
+    try:
+        kernel = cl.Kernel(cl.Program(context, source).build(options), "self_test")
+    except cl.Error:
+        sys.exit("the self-test does not build")
+    kernel.set_arg(0, buffer)
+    cl.enqueue_nd_range_kernel(queue, kernel, verdicts.shape, (1,))
+    cl.enqueue_copy(queue, verdicts, buffer)
+    if not np.all(verdicts == 1):
+        sys.exit("the self-test gave wrong results")
+
+
 def main(settings: str, *arguments: str) -> None:
     os.environ.update(json.loads(settings))  # Only now, because importing pyopencl sets one.
     devices = _devices()
     if arguments:
-        name, version, position = arguments
+        name, version, position, *self_test = arguments
         ours = [d for d in devices if (d.platform.name, d.platform.version) == (name, version)]
-        _run_kernel(ours[int(position)])
+        if self_test:
+            _run_self_test(ours[int(position)], *self_test)
+        else:
+            _run_kernel(ours[int(position)])
     os._exit(0)  # Unloading a driver proves nothing, and some are slow at it or crash.
 
 

@@ -56,6 +56,15 @@ def is_arm() -> bool:
     return platform.machine().lower() in ("aarch64", "arm64")
 
 
+def flags() -> frozenset[str]:
+    """The instruction sets, as Linux names them. Every Arm Mac has dot products."""
+    if sys.platform == "darwin":
+        return frozenset(["asimddp"] if is_arm() else [])
+    lines = (line.partition(":") for line in identity().splitlines())
+    listed = (names for key, _, names in lines if key.strip() in ("flags", "Features"))
+    return frozenset(" ".join(listed).split())
+
+
 def identity() -> str:
     """Differs between processors that must not share machine code."""
     if sys.platform != "linux":

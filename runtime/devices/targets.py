@@ -9,6 +9,7 @@ from clmlc.runtime.devices.drivers import is_pocl
 from clmlc.runtime.devices.families import distance
 from clmlc.runtime.devices.loader import device_number
 from clmlc.runtime.devices.requirements import Capabilities
+from clmlc.runtime.devices.rules import BUILD_OPTIONS
 from clmlc.target import NAMED_TARGETS, Target
 
 _POINTER_BYTES = 8
@@ -33,6 +34,11 @@ def features_of(device: cl.Device) -> frozenset[str]:
         "pocl": is_pocl(device),
     }
     return frozenset(feature for feature, supported in present.items() if supported)
+
+
+def build_options(device: cl.Device) -> str:
+    features = features_of(device)
+    return " ".join(option for option, needs in BUILD_OPTIONS.items() if features.issuperset(needs))
 
 
 def image_alignment(device: cl.Device) -> tuple[int, int] | None:

@@ -19,23 +19,34 @@ _passed: set[tuple[DiskCache, str]] = set()
 
 
 def probe(
-    arguments: Sequence[str], settings: Mapping[str, str], state: object, *, retry: bool = False
+    arguments: Sequence[str],
+    settings: Mapping[str, str],
+    state: object,
+    *,
+    retry: bool = False,
+    failure_seconds: float | None = None,
+    if_untried: str | None = None,
 ) -> str | None:
     """What goes wrong in the probe, if anything, with `settings` added to its environment.
 
     A success stands until `state` changes. A failure soon expires, and `retry` ignores it.
+    `if_untried` is the answer where no process can be started.
     """
     if not can_start_python():
-        return None
+        return if_untried
     cache = DiskCache.from_environment()
     key = cache_key("probe", list(arguments), state)
     if (cache, key) in _passed:
         return None
     if stored := cache.get(key):
         problem, when = json.loads(stored)
-        if problem is None or (not retry and time.time() - when < _FAILURE_LIFETIME_SECONDS):
+        lifetime = failure_seconds or _FAILURE_LIFETIME_SECONDS
+        if problem is None or (not retry and time.time() - when < lifetime):
             return problem
-    problem = _run_child(arguments, settings)
+    try:
+        problem = _run_child(arguments, settings)
+    except OSError:
+        return if_untried
     cache.put(key, json.dumps([problem, time.time()]).encode())
     if problem is None:
         _passed.add((cache, key))
@@ -71,8 +82,6 @@ def _run_child(arguments: Sequence[str], settings: Mapping[str, str]) -> str | N
         )
     except subprocess.TimeoutExpired:
         return f"it did not answer within {_TIMEOUT_SECONDS} s"
-    except OSError:
-        return None  # Not being able to start a process says nothing against the driver.
     if child.returncode == 0:
         return None
     lines = child.stderr.decode(errors="replace").strip().splitlines()

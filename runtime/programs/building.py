@@ -13,9 +13,9 @@ from clmlc.errors import Error
 from clmlc.runtime.devices import processor
 from clmlc.runtime.devices.drivers import driver_settings, is_pocl
 from clmlc.runtime.devices.pocl_cache import pocl_cache_problem
-from clmlc.runtime.devices.rules import BUILD_OPTIONS
 from clmlc.runtime.devices.selection import describe
-from clmlc.runtime.devices.targets import features_of, is_cpu
+from clmlc.runtime.devices.targets import build_options, is_cpu
+from clmlc.runtime.instructions.choice import Spellings
 
 # pyopencl's public Program brings caches of its own, and warns about every build log.
 _Handle = _cl._Program  # pyright: ignore[reportPrivateUsage]
@@ -26,9 +26,7 @@ class BuiltProgram:
     """A built program."""
 
     def __init__(self, handle: _Handle, device: cl.Device) -> None:
-        features = features_of(device)
-        options = [option for option, needs in BUILD_OPTIONS.items() if features.issuperset(needs)]
-        handle._build(" ".join(options).encode(), [device])  # pyright: ignore[reportPrivateUsage]
+        handle._build(build_options(device).encode(), [device])  # pyright: ignore[reportPrivateUsage]
         self._handle = handle
         self.pointer: int = handle.int_ptr
 
@@ -41,6 +39,7 @@ class Programs:
         self._device = device
         self._cache = cache
         self._built = WeakValueDictionary[str, BuiltProgram]()
+        self._spellings = Spellings(device)
         self._driver = (
             device.platform.name,
             device.platform.version,
@@ -52,6 +51,7 @@ class Programs:
         )
 
     def build(self, source: str) -> BuiltProgram:
+        source = self._spellings.complete(source)
         program = self._built.get(source)
         if program is None:
             key = self._key(source)
@@ -63,6 +63,7 @@ class Programs:
         return program
 
     def is_cached(self, source: str) -> bool:
+        source = self._spellings.complete(source)
         return source in self._built or self._cache.find(self._key(source)) is not None
 
     def _key(self, source: str) -> str:

@@ -1,0 +1,95 @@
+"""Chooses a device's spelling of each optional instruction that a program uses."""
+
+import os
+
+import pyopencl as cl
+
+from clmlc.errors import Error
+from clmlc.runtime.devices import processor
+from clmlc.runtime.devices.drivers import is_intel_cpu, load_drivers
+from clmlc.runtime.devices.selection import describe, devices_of
+from clmlc.runtime.devices.targets import build_options, features_of, is_cpu
+from clmlc.runtime.devices.verdicts import probe
+from clmlc.runtime.instructions.spelling import (
+    PORTABLE,
+    SELF_TEST_ITEMS,
+    SETTING,
+    Instruction,
+    Spelling,
+)
+from clmlc.runtime.instructions.table import INSTRUCTIONS
+
+_FAILURE_LIFETIME_SECONDS = 24 * 3600
+
+
+class Spellings:
+    """Those of one device. Nothing is tried before a program needs it."""
+
+    def __init__(self, device: cl.Device) -> None:
+        self._device = device
+        self._sources: dict[str, str] = {}
+
+    def complete(self, source: str) -> str:
+        """The program, after the spellings that it can use."""
+        used = [each for each in INSTRUCTIONS if each.prefix in source]
+        for instruction in used:
+            if instruction.prefix not in self._sources:
+                spelling = choose(instruction, self._device)
+                self._sources[instruction.prefix] = spelling.source if spelling else ""
+        return "".join(self._sources[each.prefix] for each in used) + source
+
+
+def choose(instruction: Instruction, device: cl.Device) -> Spelling | None:
+    """The first spelling that passes the self-test, or None for the portable form."""
+    asked = _asked_for()
+    forced = asked.intersection(each.name for each in instruction.spellings)
+    if PORTABLE in asked and not forced:
+        return None
+    problem = "it lacks the instruction"
+    for spelling in candidates(instruction, device):
+        if not forced or spelling.name in forced:
+            problem = _problem(spelling.source + instruction.self_test, device, retry=bool(forced))
+            if problem is None:
+                return spelling
+    if forced and PORTABLE not in asked:
+        raise Error(
+            f"{describe(device)} cannot use {' or '.join(sorted(forced))}: {problem}; "
+            f"unset {SETTING}, or set it to {PORTABLE}"
+        )
+    return None
+
+
+def candidates(instruction: Instruction, device: cl.Device) -> list[Spelling]:
+    """The spellings whose needs the device meets."""
+    offers = {*features_of(device), *device.extensions.split()}
+    if is_cpu(device):
+        offers |= processor.flags()
+        offers |= {f"lanes_{n}" for n in (8, 16) if device.native_vector_width_float >= n}
+    if is_intel_cpu(device):
+        offers.add("intel_cpu")
+    return [each for each in instruction.spellings if offers.issuperset(each.needs)]
+
+
+def _asked_for() -> set[str]:
+    asked = set(os.environ.get(SETTING, "").replace(",", " ").split())
+    known = [PORTABLE, *(each.name for group in INSTRUCTIONS for each in group.spellings)]
+    if unknown := sorted(asked.difference(known)):
+        raise Error(f"{SETTING} has {unknown[0]!r}; choose from {', '.join(dict.fromkeys(known))}")
+    return asked
+
+
+def _problem(test: str, device: cl.Device, *, retry: bool) -> str | None:
+    drivers, platform = load_drivers(), device.platform
+    # By name, because a sub-device is not among its platform's devices.
+    names = [each.name for each in devices_of(platform)]
+    if device.name not in names:
+        return "its platform does not list it"
+    place = [platform.name, platform.version, str(names.index(device.name))]
+    return probe(
+        [*place, test, build_options(device), str(SELF_TEST_ITEMS)],
+        drivers.settings,
+        (drivers.state, device.name, device.driver_version),
+        retry=retry,
+        failure_seconds=_FAILURE_LIFETIME_SECONDS,
+        if_untried="no process could be started to test it",
+    )

@@ -1,0 +1,291 @@
+"""The spellings of `c` plus the dot product of the four bytes of `a` and `b`, in each lane.
+
+The bytes of `b` are signed. Those of `a` are unsigned (`us`), signed (`ss`), or 0 to 127 (`small`).
+Sums wrap around.
+"""
+
+from collections.abc import Callable, Mapping
+
+from clmlc.runtime.instructions.spelling import Instruction, Spelling
+
+_PREFIX = "clmlc_dot4_"
+_LANES = (1, 2, 4, 8, 16)
+_SIGN_BITS = "(int)0x80808080"
+
+Bodies = Mapping[str, str]
+"""The statements of each kind's function, each after those that it calls."""
+
+
+def function_name(kind: str, lanes: int) -> str:
+    return f"{_PREFIX}{kind}_{lanes}"
+
+
+def _words(lanes: int) -> str:
+    return f"int{lanes}" if lanes > 1 else "int"
+
+
+def _wrapped(lanes: int, *terms: str, operator: str = "+") -> str:
+    words = _words(lanes)
+    return f"as_{words}({f' {operator} '.join(f'as_u{words}({term})' for term in terms)})"
+
+
+def _definition(kind: str, lanes: int, body: str) -> str:
+    name, words = function_name(kind, lanes), _words(lanes)
+    return (
+        f"static inline __attribute__((always_inline))\n"
+        f"{words} {name}({words} a, {words} b, {words} c) {{\n  {body}\n}}\n"
+    )
+
+
+def portable_definition(kind: str, lanes: int) -> str:
+    """What a program holds, for devices that have nothing better."""
+    words = _words(lanes)
+
+    def byte(word: str, place: int, is_signed: bool) -> str:
+        top = f"(as_u{words}({word}) << {24 - 8 * place})"
+        return f"(as_{words}{top} >> 24)" if is_signed else f"as_{words}({top} >> 24)"
+
+    products = (f"{byte('a', n, kind == 'ss')} * {byte('b', n, True)}" for n in range(4))
+    total = " +\n      ".join(products)
+    body = f"{words} sum =\n      {total};\n  return {_wrapped(lanes, 'c', 'sum')};"
+    return f"#ifndef {function_name(kind, lanes)}\n{_definition(kind, lanes, body)}#endif"
+
+
+def _source(head: str, native: tuple[int, ...], bodies: Callable[[int], Bodies]) -> str:
+    """Vectors wider than the `native` ones are halved, and narrower ones doubled."""
+    functions = [(kind, lanes, body) for lanes in native for kind, body in bodies(lanes).items()]
+    for kind in bodies(native[0]):
+        for lanes in _LANES[_LANES.index(native[-1]) + 1 :]:
+            half = function_name(kind, lanes // 2)
+            halves = ", ".join(f"{half}(a.{x}, b.{x}, c.{x})" for x in ("lo", "hi"))
+            functions.append((kind, lanes, f"return (int{lanes})({halves});"))
+        for lanes in reversed(_LANES[: _LANES.index(native[0])]):
+            doubled = ", ".join(f"(int{2 * lanes})({x}, {x})" for x in "abc")
+            functions.append(
+                (kind, lanes, f"return {function_name(kind, 2 * lanes)}({doubled}).lo;")
+            )
+    names = (function_name(kind, lanes) for kind, lanes, _ in functions)
+    marks = "".join(f"#define {name} {name}\n" for name in names)
+    return head + marks + "".join(_definition(*function) for function in functions)
+
+
+def _from_one(kind: str, lanes: int, body: str) -> Bodies:
+    """Every kind from `us` or `ss`. Flipping a byte's sign bit moves it by 128."""
+    native, words = function_name(kind, lanes), _words(lanes)
+    moved = f"{native}(a ^ {_SIGN_BITS}, b, c)"
+    excess = f"{native}(({words})({_SIGN_BITS}), b, ({words})(0))"
+    return {
+        kind: body,
+        "ss" if kind == "us" else "us": f"return {_wrapped(lanes, moved, excess, operator='-')};",
+        "small": f"return {native}(a, b, c);",
+    }
+
+
+def _from_both(lanes: int, us: str, ss: str) -> Bodies:
+    return {"us": us, "ss": ss, "small": f"return {function_name('ss', lanes)}(a, b, c);"}
+
+
+def _only_if(condition: str) -> str:
+    """A program that fails to build does no harm, but LLVM aborts on what it cannot select."""
+    return f"#if !({condition})\n#error not for this compiler\n#endif\n"
+
+
+def _assembly(instruction: str, register: str) -> str:
+    operands = f'"+{register}"(c) : "{register}"(a), "{register}"(b)'
+    return f'__asm__("{instruction}" : {operands});\n  return c;'
+
+
+def _vector_types(native: tuple[int, ...]) -> str:
+    """Words as bytes and as halves, in vectors that are longer than OpenCL's."""
+    parts = (("char", "bytes", 4), ("short", "shorts", 2), ("ushort", "ushorts", 2))
+    return "".join(
+        f"typedef {element} clmlc_{name}{lanes} "
+        f"__attribute__((ext_vector_type({count * lanes})));\n"
+        for lanes in native
+        for element, name, count in parts
+    )
+
+
+def _as(name: str, lanes: int, value: str) -> str:
+    return f"__builtin_astype({value}, clmlc_{name}{lanes})"
+
+
+def _vnni_in_assembly(condition: str, native: tuple[int, ...], prefix: str, register: str) -> str:
+    """Distributions build PoCL for processors without VNNI, where the intrinsic would abort."""
+    body = _assembly(f"{prefix}vpdpbusd %2, %1, %0", register)
+    return _source(_only_if(condition), native, lambda lanes: _from_one("us", lanes, body))
+
+
+def _vnni_intrinsic(native: tuple[int, ...]) -> str:
+    """LLVM 22 changed the operands from words to bytes."""
+    head = _vector_types(native) + "".join(
+        f"#if __clang_major__ < 22\n#define clmlc_operand{lanes} int{lanes}\n"
+        f"#else\n#define clmlc_operand{lanes} clmlc_bytes{lanes}\n#endif\n"
+        f"int{lanes} clmlc_vnni{lanes}(int{lanes}, clmlc_operand{lanes}, clmlc_operand{lanes})\n"
+        f'    __asm__("llvm.x86.avx512.vpdpbusd.{32 * lanes}");\n'
+        for lanes in native
+    )
+
+    def bodies(lanes: int) -> Bodies:
+        a, b = (_as("operand", lanes, word) for word in "ab")
+        return _from_one("us", lanes, f"return clmlc_vnni{lanes}(c, {a}, {b});")
+
+    return _source(head, native, bodies)
+
+
+_MULTIPLY_ADDS = {
+    4: ("ssse3.pmadd.ub.sw.128", "sse2.pmadd.wd"),
+    8: ("avx2.pmadd.ub.sw", "avx2.pmadd.wd"),
+    16: ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512"),
+}
+
+
+def _multiply_adds(macro: str, native: tuple[int, ...]) -> str:
+    """pmaddubsw saturates unless the bytes are small, so the others are widened for pmaddwd."""
+    head = _only_if(f"defined({macro}) || defined(__SPIR__)") + _vector_types(native)
+    for lanes in native:
+        bytes_, shorts = f"clmlc_bytes{lanes}", f"clmlc_shorts{lanes}"
+        of_bytes, of_shorts = (f'\n    __asm__("llvm.x86.{x}");\n' for x in _MULTIPLY_ADDS[lanes])
+        head += f"{shorts} clmlc_byte_pairs{lanes}({bytes_}, {bytes_}){of_bytes}"
+        head += f"int{lanes} clmlc_short_pairs{lanes}({shorts}, {shorts}){of_shorts}"
+
+    def bodies(lanes: int) -> Bodies:
+        def widened(word: str, shift: int, type_: str) -> str:
+            top = _as(type_, lanes, f"{_as('ushorts', lanes, word)} << {shift}")
+            return _as("shorts", lanes, f"{top} >> 8")
+
+        def exact(type_: str) -> str:
+            sums = (
+                f"clmlc_short_pairs{lanes}({widened('a', n, type_)}, {widened('b', n, 'shorts')})"
+                for n in (8, 0)
+            )
+            return f"return {_wrapped(lanes, 'c', *sums)};"
+
+        pairs = f"clmlc_byte_pairs{lanes}({_as('bytes', lanes, 'a')}, {_as('bytes', lanes, 'b')})"
+        small = f"clmlc_short_pairs{lanes}({pairs}, (clmlc_shorts{lanes})(1))"
+        return {
+            "us": exact("ushorts"),
+            "ss": exact("shorts"),
+            "small": f"return {_wrapped(lanes, 'c', small)};",
+        }
+
+    return _source(head, native, bodies)
+
+
+def _neon(has_mixed_signs: bool) -> str:
+    def body(extension: str, instruction: str) -> str:
+        return _assembly(f".arch armv8.2-a+{extension}\\n{instruction} %0.4s, %1.16b, %2.16b", "w")
+
+    ss = body("dotprod", "sdot")
+    bodies = _from_both(4, body("i8mm", "usdot"), ss) if has_mixed_signs else _from_one("ss", 4, ss)
+    return _source(
+        _only_if("defined(__aarch64__) && __clang_major__ >= 11"), (4,), lambda _: bodies
+    )
+
+
+def _scalar(head: str, bodies: Bodies) -> str:
+    return _source(head, (1,), lambda _: bodies)
+
+
+def _extension(name: str, extension: str, kind: str, result: str) -> Spelling:
+    head = f"#pragma OPENCL EXTENSION {extension} : enable\n"
+    return Spelling(name, (extension,), _scalar(head, _from_one(kind, 1, f"return {result};")))
+
+
+def _khronos() -> str:
+    """Drivers need not declare these in OpenCL C 1.2. The forms that accumulate saturate."""
+    names = [f"dot_4x8packed_{kind}_int" for kind in ("us", "ss")]
+    declarations = "".join(f"int __attribute__((overloadable)) {x}(uint, uint);\n" for x in names)
+    head = f"#ifndef __opencl_c_integer_dot_product_input_4x8bit_packed\n{declarations}#endif\n"
+    us, ss = (f"return {_wrapped(1, 'c', f'{x}(as_uint(a), as_uint(b))')};" for x in names)
+    return _scalar(head, _from_both(1, us, ss))
+
+
+def _dp4a() -> str:
+    us, ss = (_assembly(f"dp4a.{a}.s32 %0, %1, %2, %0;", "r") for a in ("u32", "s32"))
+    return _scalar("", _from_both(1, us, ss))
+
+
+_SELF_TEST = """
+#ifdef cl_intel_vec_len_hint
+__attribute__((intel_vec_len_hint(1)))
+#endif
+__kernel void self_test(__global int *verdicts) {
+  int item = get_global_id(0), a[16], b[16], c[16], wrong = 0;
+  uint state = verdicts[item] + item, extremes[4] = {0x80808080, 0x7f7f7f7f, 0xffffffff, 0};
+  for (int lane = 0; lane < 16; lane++) {
+    uint random[3];
+    for (int i = 0; i < 3; i++) random[i] = state = rotate(state * 747796405u + 2891336453u, 13u);
+    int mix = (item + 5 * lane) & 31;
+    a[lane] = as_int(mix < 16 ? extremes[mix & 3] : random[0]);
+    b[lane] = as_int(mix < 16 ? extremes[mix >> 2] : random[1]);
+    c[lane] = item < 32 ? INT_MAX : item < 64 ? INT_MIN : as_int(random[2]);
+  }
+  int16 x = vload16(0, a), y = vload16(0, b), z = vload16(0, c);
+#define CHECK(f, mask, byte) { \\
+    int sums[16]; \\
+    for (int lane = 0; lane < 16; lane++) { \\
+      uint sum = c[lane]; \\
+      for (int shift = 0; shift < 32; shift += 8) \\
+        sum += (byte)((a[lane] & mask) >> shift) * (char)(b[lane] >> shift); \\
+      sums[lane] = as_int(sum); \\
+    } \\
+    int16 w = x & mask, right = vload16(0, sums); \\
+    wrong |= any(f##_16(w, y, z) != right) | any(f##_8(w.lo, y.lo, z.lo) != right.lo); \\
+    wrong |= any(f##_4(w.s0123, y.s0123, z.s0123) != right.s0123); \\
+    wrong |= any(f##_2(w.s01, y.s01, z.s01) != right.s01); \\
+    wrong |= f##_1(w.s0, y.s0, z.s0) != right.s0; \\
+  }
+  CHECK(clmlc_dot4_us, -1, uchar)
+  CHECK(clmlc_dot4_ss, -1, char)
+  CHECK(clmlc_dot4_small, 0x7f7f7f7f, char)
+  verdicts[item] = !wrong;
+}
+"""
+
+_AVX512, _AVX2 = (4, 8, 16), (4, 8)
+_ARM, _QUALCOMM = "cl_arm_integer_dot_product", "cl_qcom_dot_product8"
+_QUALCOMM_CALL = "qcom_dot8_acc(as_uint(b), as_uint(a), {})"
+
+DOT_PRODUCTS = Instruction(
+    _PREFIX,
+    (
+        Spelling(
+            "avx512_vnni",
+            ("pocl", "avx512_vnni", "avx512vl"),
+            _vnni_in_assembly("defined(__AVX512VL__) && __clang_major__ >= 7", _AVX512, "", "v"),
+        ),
+        Spelling("avx512_vnni", ("intel_cpu", "avx512_vnni", "lanes_16"), _vnni_intrinsic(_AVX512)),
+        Spelling(
+            "avx_vnni",
+            ("pocl", "avx_vnni"),
+            _vnni_in_assembly("defined(__AVX2__) && __clang_major__ >= 12", _AVX2, "%{vex%} ", "x"),
+        ),
+        Spelling("avx_vnni", ("intel_cpu", "avx_vnni", "lanes_8"), _vnni_intrinsic(_AVX2)),
+        *(
+            Spelling(name, (driver, name, f"lanes_{native[-1]}"), _multiply_adds(macro, native))
+            for name, macro, native in (
+                ("avx512bw", "__AVX512BW__", _AVX512),
+                ("avx2", "__AVX2__", _AVX2),
+            )
+            for driver in ("pocl", "intel_cpu")
+        ),
+        Spelling("neon_i8mm", ("pocl", "asimddp", "i8mm"), _neon(has_mixed_signs=True)),
+        Spelling("neon_dot", ("pocl", "asimddp"), _neon(has_mixed_signs=False)),
+        Spelling("dp4a", ("cl_nv_device_attribute_query",), _dp4a()),
+        # The self-test rejects a form whose accumulation saturates, and the next one adds apart.
+        _extension("qcom_dot_acc", _QUALCOMM, "us", _QUALCOMM_CALL.format("c")),
+        _extension("qcom_dot", _QUALCOMM, "us", _wrapped(1, "c", _QUALCOMM_CALL.format(0))),
+        Spelling("khr_dot", ("cl_khr_integer_dot_product",), _khronos()),
+        _extension(
+            "arm_dot_acc",
+            f"{_ARM}_accumulate_int8",
+            "ss",
+            "arm_dot_acc(as_char4(a), as_char4(b), c)",
+        ),
+        _extension(
+            "arm_dot", f"{_ARM}_int8", "ss", _wrapped(1, "c", "arm_dot(as_char4(a), as_char4(b))")
+        ),
+    ),
+    _SELF_TEST,
+)

@@ -1,0 +1,36 @@
+"""What describes an optional instruction. Both runtimes read this data.
+
+A program calls an instruction by name, and defines that name portably under `#ifndef`. A runtime
+puts a device's own spelling before the program, once that has passed a self-test on the device.
+"""
+
+from dataclasses import dataclass
+
+SETTING = "CLMLC_INSTRUCTIONS"
+PORTABLE = "portable"
+SELF_TEST_ITEMS = 256
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How some devices reach an instruction."""
+
+    name: str
+    """What users call it. Spellings of one instruction for different drivers share a name."""
+    needs: tuple[str, ...]
+    """Without these it is never tried: extensions, the flags of a CPU device's processor, `pocl`,
+    `intel_cpu`, and `lanes_8` or `lanes_16` where the driver compiles for vectors so wide."""
+    source: str
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """A group of functions that are spelled and tested together."""
+
+    prefix: str
+    """Of its functions' names. A program uses the instruction if it holds this text."""
+    spellings: tuple[Spelling, ...]
+    """The fastest first."""
+    self_test: str
+    """The kernel `self_test`, which is given a zero for each of `SELF_TEST_ITEMS` work-items.
+    Each makes its own a 1 if the spelling gave it the right answers."""
