@@ -27,12 +27,19 @@ def build_on_fake_driver(compiler, flags, source, program):
     subprocess.run([compiler, *flags, *includes, *sources, "-ldl", "-o", program], check=True)
 
 
+def without_programs(module):
+    """Mutations are wasted on kernels, which the fake driver never reads."""
+    plans = (replace(x.plan, programs=("",) * len(x.plan.programs)) for x in module.variants)
+    return replace(module, variants=tuple(map(Variant, plans)))
+
+
 def write_seeds(folder):
     import plans
 
     chain = plans.chain_plan()
     hand_written = (chain, plans.checked_plan(), plans.call_plan(), plans.texture_plan())
-    modules = [Module.from_plan(plan) for plan in hand_written]
+    modules = [Module.from_plan(plan) for plan in (*hand_written, plans.variable_plan())]
+    modules.append(without_programs(Module.load(HERE.parent / "fixtures/artifact-v2/model.clmlc")))
     in_clml = replace(chain, regions=(replace(chain.regions[0], backend="clml"),))
     variants = (
         Variant(chain, {"x": np.ones((2, 4), np.float32)}),

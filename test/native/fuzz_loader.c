@@ -19,14 +19,26 @@ static void put(unsigned char *bytes, uint64_t value, size_t size) {
   for (size_t i = 0; i < size; i++) bytes[i] = (unsigned char)(value >> 8 * i);
 }
 
-static void run_signature(clmlc_session *session, const clmlc_signature *signature) {
+/* Each size is `above` its least, as far as its range goes. */
+static void run_signature(clmlc_session *session, size_t number, size_t above) {
   static const char zeros[FAKE_LARGEST_BUFFER];
+  const clmlc_signature *signature = &clmlc_describe(session)->signatures[number];
   clmlc_tensor *inputs = calloc(signature->input_count + 1, sizeof *inputs);
+  size_t (*shapes)[MAX_RANK] = calloc(signature->input_count + 1, sizeof *shapes);
   bool small = true;
   for (size_t i = 0; i < signature->input_count; i++) {
     inputs[i] = signature->inputs[i];
-    if (!inputs[i].data) inputs[i].data = zeros;
-    small = small && inputs[i].bytes <= sizeof zeros;
+    for (size_t axis = 0; axis < inputs[i].rank; axis++) {
+      clmlc_range range;
+      if (clmlc_input_range(session, number, i, axis, &range, NULL) != CLMLC_OK) abort();
+      shapes[i][axis] = smaller(range.low + above, range.high);
+    }
+    size_t elements = clmlc_product(shapes[i], inputs[i].rank);
+    size_t bytes = clmlc_multiply(elements, clmlc_dtype_size(inputs[i].dtype));
+    if (!inputs[i].data || bytes != inputs[i].bytes) inputs[i].data = zeros;
+    inputs[i].shape = shapes[i];
+    inputs[i].bytes = bytes;
+    small = small && bytes <= sizeof zeros;
   }
   const clmlc_tensor *outputs;
   const char *profile;
@@ -37,6 +49,7 @@ static void run_signature(clmlc_session *session, const clmlc_signature *signatu
     }
     if (clmlc_profile(session, &profile, NULL) != CLMLC_OK) abort();
   }
+  free(shapes);
   free(inputs);
 }
 
@@ -48,9 +61,10 @@ static void try_artifact(const unsigned char *data, size_t size) {
     clmlc_status status = clmlc_open_memory(data, size, &options, &session, NULL);
     if (status == CLMLC_ERROR_ARTIFACT) return;
     if (status != CLMLC_OK) continue;
-    const clmlc_description *about = clmlc_describe(session);
-    for (size_t i = 0; i < about->signature_count; i++)
-      run_signature(session, &about->signatures[i]);
+    static const size_t steps[] = {0, 5, INT32_MAX, 1};
+    for (size_t i = 0; i < clmlc_describe(session)->signature_count; i++) {
+      for (size_t s = 0; s < COUNT_OF(steps); s++) run_signature(session, i, steps[s]);
+    }
     clmlc_close(session);
   }
 }

@@ -47,6 +47,13 @@ def require_compiler(name):
     return name
 
 
+def oclgrind_library():
+    patterns = ("oclgrind/liboclgrind-rt-icd.so", "*/oclgrind/liboclgrind-rt-icd.so")
+    libraries = [path for pattern in patterns for path in Path("/usr/lib").glob(pattern)]
+    require(libraries, "oclgrind is not installed")
+    return libraries[0]
+
+
 def cmake(source, build, **settings):
     """Configures and builds, which must give no warning."""
     options = [f"-D{name}={value}" for name, value in settings.items()]

@@ -86,6 +86,25 @@ def residual_network(batch=1):
     return net.model(net.op("Gemm", x, net.random(5, 10), net.random(5), transB=1)), net.feeds
 
 
+def with_open_axes(model, *names):
+    """Gives the first input's axes these names. None leaves an axis as it is."""
+    for axis, name in zip(model.graph.input[0].type.tensor_type.shape.dim, names, strict=False):
+        if name:
+            axis.dim_param = name
+    return model
+
+
+def image_network():
+    """Any batch, height and width: a map that follows them, and a head whose size is its batch."""
+    net = Network()
+    x = net.op("Relu", net.conv(net.input(1, 3, 8, 8), 3, 6, strides=[2, 2]))
+    x = net.op("Add", net.conv(net.conv(x, 6, 6, group=6), 6, 6, size=1), x)
+    x = net.op("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    pooled = net.op("Flatten", net.op("GlobalAveragePool", x))
+    head = net.op("Gemm", pooled, net.random(5, 6), net.random(5), transB=1, name="head")
+    return with_open_axes(net.model(x, head), "batch", None, "height", "width")
+
+
 def lowered(model, level="device", target="adreno-740", **options):
     module = import_model(load_model(model))
     pipelines.lower(module, level, pipelines.Options(named_target(target), **options))

@@ -6,6 +6,7 @@ import numpy as np
 
 from clmlc._common.storage import Block
 from clmlc.runtime.plan import Call, Check, Image, Launch, Plan, Port, Region, StoredTensor, Texture
+from clmlc.runtime.sizing import Formula, InputSize, SizedLaunch, SizedTensor, SizeGuard, Sizing
 from clmlc.target import NAMED_TARGETS
 
 SOURCE = """
@@ -129,3 +130,27 @@ def texture_plan(row_pitch=1024):
         features=("images",),
         constants={"weights": WEIGHTS},
     )
+
+
+def variable_plan(high=64):
+    """As `chain_plan`, for 1 to `high` rows, but not for 7 to 9."""
+    plan = chain_plan()
+    rows, zero, four, floats, size = range(5)
+    formulas = [
+        *(Formula("constant", 0), Formula("constant", 4)),
+        *(Formula("mul", rows, four), Formula("mul", floats, four)),
+        *(Formula("constant", -7), Formula("add", rows, 5)),
+        *(Formula("constant", 3), Formula("floordiv", 6, 7), Formula("mul", 8, 8)),
+        *(Formula("constant", -1), Formula("add", 9, 10)),
+    ]
+    after = {0: (), 2: (), 4: (), 3: (2, 4), 5: ()}
+    sizing = Sizing(
+        (InputSize("rows", 0, 0, 1, 2, high),),
+        tuple(formulas),
+        (SizeGuard(11, False, True, "the chain needs floordiv(rows - 7, 3) != 0"),),
+        len(plan.tensors),
+        tuple(SizedTensor(i, (rows, four), size, zero, zero, after[i]) for i in after),
+        tuple(SizedLaunch(step, (floats,), floats) for step in range(len(plan.steps))),
+    )
+    buffer = StoredTensor((1,), "int32", "input", 4)
+    return replace(plan, tensors=(*plan.tensors, buffer), sizing=sizing)

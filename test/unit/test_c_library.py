@@ -30,6 +30,8 @@ def sanitized(tmp_path_factory, default_driver):
     def make(folder):
         variants = (Variant(plans.chain_plan()), Variant(plans.chain_plan(rows=5)))
         replace(Module.from_plan(variants[0].plan), variants=variants).save(folder / "chain.clmlc")
+        variants = (Variant(plans.variable_plan()), Variant(plans.chain_plan(8, increments=1)))
+        replace(Module.from_plan(variants[0].plan), variants=variants).save(folder / "any.clmlc")
         project = exported.export(folder / "project", folder / "chain.clmlc")
         compiler = exported.require_compiler("clang")
         settings = {"CMAKE_C_COMPILER": compiler, "CMAKE_C_FLAGS": exported.SANITIZE}
@@ -48,7 +50,8 @@ def test_the_interface_works_under_sanitizers(sanitized, driver, tmp_path, monke
         monkeypatch.setenv(name, value)
     if driver == "Portable":  # The LLVM inside PoCL leaks whenever it compiles.
         monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")
-    assert exported.succeed(sanitized / "build/check_api", sanitized / "chain.clmlc", driver) == ""
+    artifacts = sanitized / "chain.clmlc", sanitized / "any.clmlc"
+    assert exported.succeed(sanitized / "build/check_api", *artifacts, driver) == ""
 
 
 def test_the_runner_works_under_sanitizers(sanitized, tmp_path):
@@ -170,6 +173,6 @@ def test_the_loader_survives_fuzzing_and_is_reached(fuzzing, tmp_path):
     options = ("-seed=1", "-runs=4000", "-print_coverage=1")
     result = fuzzing["fuzz"](tmp_path, *options, optimisation="-O0")
     assert result.returncode == 0, result.stderr[-4000:]
-    for function in ("damaged", "clmlc_write_profile"):
+    for function in ("damaged", "clmlc_write_profile", "with_headroom", "check_texture"):
         hits = re.search(rf"^COVERED_FUNC: hits: (\d+) \S+ \S+ {function} ", result.stderr, re.M)
         assert hits, f"{function} was not reached"

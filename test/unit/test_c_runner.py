@@ -8,7 +8,6 @@ import signal
 import struct
 import subprocess
 from dataclasses import replace
-from pathlib import Path
 
 import exported
 import ml_dtypes
@@ -18,7 +17,7 @@ import pytest
 from networks import Network, residual_network
 from onnx import TensorProto, helper
 from onnx_text import parse
-from support import assert_close, reference_outputs, require
+from support import assert_close, reference_outputs
 
 import clmlc
 from clmlc.module import Module
@@ -80,14 +79,11 @@ def test_a_network_is_right(run, driver, target):
 
 def test_a_gpu_takes_its_variant_and_copies_tensors_in_and_out(run):
     """Oclgrind counts as a GPU, shares no memory with the host, and reports any bad access."""
-    patterns = ("oclgrind/liboclgrind-rt-icd.so", "*/oclgrind/liboclgrind-rt-icd.so")
-    libraries = [path for pattern in patterns for path in Path("/usr/lib").glob(pattern)]
-    require(libraries, "oclgrind is not installed")
     net = Network()
     table = net.op("Relu", net.conv(net.input(1, 3, 5, 5), 3, 6))
     model = net.model(net.op("Gather", table, net.input(value=np.array([5, 0])), axis=1), table)
     module = clmlc.compile(model, target=["cpu", "adreno-740"])
-    result = run(module, net.feeds.values(), "--opencl", libraries[0])
+    result = run(module, net.feeds.values(), "--opencl", exported.oclgrind_library())
     assert ("variant: adreno-740" in result.stdout, result.stderr) == (True, "")
     assert_close(result.outputs, reference_outputs(model, net.feeds))
 
@@ -216,14 +212,14 @@ def test_the_example_in_the_docs_runs(runner, tmp_path, monkeypatch):
 def test_damaged_artifacts_are_refused(refusal):
     whole = Module.from_plan(plans.chain_plan()).to_bytes()
     flipped = whole[:-3] + bytes([whole[-3] ^ 4]) + whole[-2:]
-    newer = whole[:8] + struct.pack("<I", 2) + whole[12:]
+    newer = whole[:8] + struct.pack("<I", 3) + whole[12:]
     outside = Module.from_plan(replace(plans.chain_plan(), arena_bytes=512)).to_bytes()
     assert "not a clmlc artifact" in refusal(b"", [X])
     assert "not a clmlc artifact" in refusal(npy_bytes(X), [X])
     assert "truncated" in refusal(whole[:20], [X])
     assert "truncated" in refusal(whole[:-1], [X])
     assert "checksum" in refusal(flipped, [X])
-    assert "a newer format version, 2" in refusal(newer, [X])
+    assert "a newer format version, 3" in refusal(newer, [X])
     assert "a tensor lies outside the arena" in refusal(outside, [X])
 
 

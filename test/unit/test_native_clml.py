@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import exported
 import numpy as np
 import pytest
-from networks import Network, residual_network
+from networks import Network, image_network, residual_network
 from support import assert_close, reference_outputs
 from test_clml import OPEN_QUESTIONS, every_float_op, int4_products
 
@@ -71,9 +71,9 @@ MODELS = {
 }
 
 
-def compiled(model, precision="fp32"):
+def compiled(model, precision="fp32", shapes=None):
     settings = {"target": "adreno-740", "clml_version": 5, "min_region_flops": 0}
-    return clmlc.compile(model, precision=precision, **settings)
+    return clmlc.compile(model, precision=precision, shapes=shapes, **settings)
 
 
 @pytest.fixture(scope="session")
@@ -96,6 +96,7 @@ def built(tmp_path_factory, sdk, default_driver):
                     patch.setenv("CLMLC_CACHE_MIB", "0")
                     patch.setattr("clmlc.passes.device.clml.backend.open_question", lambda _: None)
                 compiled(network()[0], precision).save(folder / f"{name}.clmlc")
+        compiled(image_network(), shapes={"input0": "1x3x5..40x5..40"}).save(folder / "any.clmlc")
         project = exported.export(folder / "project", *sorted(folder.glob("*.clmlc")))
         exported.cmake(project, folder / "build", CLML_SDK=sdk, CMAKE_BUILD_TYPE="Debug")
 
@@ -293,6 +294,25 @@ def test_the_python_extension_runs_regions_and_releases_them(built, double, defa
     del session
     gc.collect()
     assert double.calls().count("clEnqueueRecordingMLOp") == 4
+
+
+def test_only_what_has_fixed_sizes_is_native(built, double, default_driver, tmp_path):
+    model, artifact = image_network(), built / "any.clmlc"
+    (variant,) = clmlc.Module.load(artifact).variants
+    graphs = [region.graph for region in variant.plan.regions if region.backend == "clml"]
+    assert [node for graph in graphs for op in graph["ops"] for node in op["nodes"]][-1] == "head"
+    with clmlc.InferenceSession(artifact, device=default_driver) as session:
+        clml = session.extension(NativeClml, built / "build" / "libclmlc_clml.so")
+        for shape in ((1, 3, 5, 6), (1, 3, 40, 33)):
+            feeds = {"input0": Network().random(*shape)}
+            assert_close(session.run(None, feeds), reference_outputs(model, feeds))
+        assert [region.native for region in clml.regions] == [True]
+    double.calls()
+    double.pose()
+    result = exported.run(built / "build" / "clmlc-run", artifact, feeds.values(), tmp_path)
+    assert_close(result.outputs, reference_outputs(model, feeds))
+    assert natives(result) == [True]
+    assert not any("Convolution" in call for call in double.calls())
 
 
 def test_the_python_extension_declines_and_fails_clearly(built, double, default_driver):

@@ -24,12 +24,40 @@ static void print_name(const char *name) {
   for (; *name; name++) putchar(iscntrl((unsigned char)*name) ? '?' : *name);
 }
 
-static void print_tensors(const char *role, const clmlc_tensor *tensors, size_t count) {
+static void print_start(const char *role, size_t number, const clmlc_tensor *value) {
+  printf("%s_%zu.npy: ", role, number);
+  print_name(value->name);
+  printf(" %s[", value->dtype);
+}
+
+/* Returns whether a size varies. */
+static bool print_inputs(const clmlc_session *session, size_t signature) {
+  const clmlc_signature *each = &clmlc_describe(session)->signatures[signature];
+  bool varies = false;
+  for (size_t i = 0; i < each->input_count; i++) {
+    print_start("input", i, &each->inputs[i]);
+    clmlc_range sizes;
+    for (size_t d = 0; clmlc_input_range(session, signature, i, d, &sizes, NULL) == CLMLC_OK; d++) {
+      printf("%s%zu", d ? "x" : "", sizes.low);
+      if (sizes.high != sizes.low) printf("..%zu", sizes.high);
+      varies = varies || sizes.high != sizes.low;
+    }
+    printf("]\n");
+  }
+  return varies;
+}
+
+static void print_outputs(const clmlc_tensor *outputs, size_t count, bool zero_is_unknown) {
   for (size_t i = 0; i < count; i++) {
-    printf("%s_%zu.npy: ", role, i);
-    print_name(tensors[i].name);
-    printf(" %s[", tensors[i].dtype);
-    for (size_t d = 0; d < tensors[i].rank; d++) printf("%s%zu", d ? "x" : "", tensors[i].shape[d]);
+    print_start("output", i, &outputs[i]);
+    for (size_t d = 0; d < outputs[i].rank; d++) {
+      if (d) putchar('x');
+      if (zero_is_unknown && !outputs[i].shape[d]) {
+        putchar('?');
+      } else {
+        printf("%zu", outputs[i].shape[d]);
+      }
+    }
     printf("]\n");
   }
 }
@@ -45,13 +73,14 @@ static void print_choices(const clmlc_description *about, bool with_clml) {
   }
 }
 
-static void describe(const clmlc_description *about, bool with_clml) {
+static void describe(const clmlc_session *session, bool with_clml) {
+  const clmlc_description *about = clmlc_describe(session);
   print_choices(about, with_clml);
   for (size_t i = 0; i < about->signature_count; i++) {
     const clmlc_signature *each = &about->signatures[i];
     if (about->signature_count > 1) printf("signature %zu:\n", i);
-    print_tensors("input", each->inputs, each->input_count);
-    print_tensors("output", each->outputs, each->output_count);
+    bool varies = print_inputs(session, i);
+    print_outputs(each->outputs, each->output_count, varies);
   }
 }
 
@@ -134,7 +163,7 @@ static bool run(clmlc_session *session, const arguments *given, const inputs *fe
     return false;
   }
   print_choices(clmlc_describe(session), given->options.clml_library != NULL);
-  print_tensors("output", outputs, count);
+  print_outputs(outputs, count, false);
   /* A first run includes the driver's lazy work, so a profile is of a later one. */
   size_t runs = given->runs ? given->runs : given->profile != NULL;
   if (runs && !measure(session, fed, runs, error)) return false;
@@ -163,7 +192,7 @@ int main(int count, char **words) {
   inputs fed = {0};
   bool succeeded = clmlc_open(given.artifact, &given.options, &session, &error) == CLMLC_OK;
   if (succeeded && !given.input_dir) {
-    describe(clmlc_describe(session), given.options.clml_library != NULL);
+    describe(session, given.options.clml_library != NULL);
   } else if (succeeded) {
     succeeded = read_inputs(given.input_dir, clmlc_describe(session)->signatures, &fed, &error) &&
                 refuse_overwrites(&given, fed.count, &error) && run(session, &given, &fed, &error);

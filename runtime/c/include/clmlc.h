@@ -50,7 +50,13 @@ typedef struct {
   const void *data;
 } clmlc_tensor;
 
-/* One set of shapes. `data` is NULL, except in an input whose value was compiled in. */
+/* The least and the greatest size of an axis. */
+typedef struct {
+  size_t low, high;
+} clmlc_range;
+
+/* One set of shapes. `data` is NULL, except in an input whose value was compiled in.
+ * A size that varies is 0 here, and so are that tensor's `bytes`: see clmlc_input_range. */
 typedef struct {
   size_t input_count;
   const clmlc_tensor *inputs;
@@ -73,7 +79,7 @@ typedef struct {
   const char *clml; /* The CLML version that was agreed on, or why there is none. */
   size_t signature_count;
   const clmlc_signature *signatures;
-  /* Of the signature that ran last. Empty before the first run if there are several. */
+  /* Of the signature that ran last. Empty before a run if there are several, or sizes vary. */
   size_t region_count;
   const clmlc_region *regions;
 } clmlc_description;
@@ -91,8 +97,14 @@ clmlc_status clmlc_open_memory(const void *data, size_t size, const clmlc_option
 /* Valid until the session is closed. */
 const clmlc_description *clmlc_describe(const clmlc_session *session);
 
+/* The sizes that one axis of one input of a signature may have. The model may rule out some of
+ * them, and may need several axes to be equally long. */
+clmlc_status clmlc_input_range(const clmlc_session *session, size_t signature, size_t input,
+                               size_t axis, clmlc_range *range, clmlc_error *error);
+
 /* Runs the signature that fits `inputs`, which are in the model's order. Their names are ignored.
- * The outputs belong to the session, and are valid until its next run. */
+ * The outputs have this run's shapes. They belong to the session, and are valid until its next
+ * run, which may take them as inputs. */
 clmlc_status clmlc_run(clmlc_session *session, const clmlc_tensor *inputs, size_t input_count,
                        const clmlc_tensor **outputs, size_t *output_count, clmlc_error *error);
 

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #define MAGIC "\211CLMLC\r\n"
-#define VERSION 1
+#define VERSION 2
 #define WORD 8
 #define VERSION_AT 8
 #define CHECKSUM_AT 12
@@ -198,6 +198,95 @@ static void read_variant(decoder *in, void *item) {
   READ_LIST(in, out->fixed, read_fixed_input);
 }
 
+/* Kernels get it as an int32. */
+static size_t read_bound(decoder *in) {
+  uint64_t word = read_word(in);
+  return require(in, word >= 1 && word <= INT32_MAX, "a range is malformed") ? (size_t)word : 0;
+}
+
+static void read_symbol(decoder *in, void *item) {
+  symbol *out = item;
+  out->name = read_text(in);
+  out->port = read_size(in);
+  out->axis = read_size(in);
+  out->low = read_bound(in);
+  size_t typical = read_bound(in);
+  out->high = read_bound(in);
+  require(in, out->low <= typical && typical <= out->high, "a range is malformed");
+}
+
+static void read_formula(decoder *in, void *item) {
+  formula *out = item;
+  out->operation = read_size(in);
+  uint64_t left = read_word(in);
+  memcpy(&out->left, &left, sizeof left);
+  out->right = read_size(in);
+}
+
+static void read_guard(decoder *in, void *item) {
+  guard *out = item;
+  out->formula = read_size(in);
+  out->is_equality = read_size(in);
+  read_word(in); /* Whether the model needs it matters only where there is a compiler. */
+  out->message = read_text(in);
+}
+
+static void read_sized_tensor(decoder *in, void *item) {
+  sized_tensor *out = item;
+  out->tensor = read_size(in);
+  READ_LIST(in, out->shape, read_size_item);
+  out->nbytes = read_size(in);
+  out->width = read_size(in);
+  out->height = read_size(in);
+  READ_LIST(in, out->after, read_size_item);
+}
+
+static void read_sized_launch(decoder *in, void *item) {
+  sized_launch *out = item;
+  out->step = read_size(in);
+  READ_LIST(in, out->global_size, read_size_item);
+  out->flops = read_size(in);
+}
+
+static void read_sizing(decoder *in, void *item) {
+  sizing *out = item;
+  out->plan = read_size(in);
+  READ_LIST(in, out->symbols, read_symbol);
+  READ_LIST(in, out->formulas, read_formula);
+  READ_LIST(in, out->guards, read_guard);
+  out->buffer = read_size(in);
+  READ_LIST(in, out->tensors, read_sized_tensor);
+  READ_LIST(in, out->launches, read_sized_launch);
+}
+
+/* Points a plan, its tensors and its steps at their formulas. */
+static void attach_sizing(decoder *in, artifact *whole, const sizing *rules) {
+  const char *problem = "a sizing names something twice, or something that does not exist";
+  bool is_new = rules->plan < whole->plans.count && !whole->plans.at[rules->plan].sizing;
+  if (!require(in, is_new, problem)) return;
+  plan *owner = (plan *)&whole->plans.at[rules->plan];
+  tensor *tensors = (tensor *)owner->tensors.at;
+  step *steps = (step *)owner->steps.at;
+  owner->sizing = rules;
+  for (size_t i = 0; i < rules->tensors.count; i++) {
+    size_t number = rules->tensors.at[i].tensor;
+    if (!require(in, number < owner->tensors.count && !tensors[number].sized, problem)) return;
+    tensors[number].sized = &rules->tensors.at[i];
+  }
+  for (size_t i = 0; i < rules->launches.count; i++) {
+    size_t number = rules->launches.at[i].step;
+    if (!require(in, number < owner->steps.count && !steps[number].sized, problem)) return;
+    steps[number].sized = &rules->launches.at[i];
+  }
+}
+
+static void read_sizings(decoder *in, artifact *whole) {
+  LIST(const sizing) sizings;
+  read_bytes(in); /* The signature, as JSON. */
+  READ_LIST(in, sizings, read_sizing);
+  for (size_t i = 0; i < sizings.count; i++) attach_sizing(in, whole, &sizings.at[i]);
+}
+
 static bool damaged(const char *name, const char *problem, clmlc_error *error) {
   return clmlc_fail(error, CLMLC_ERROR_ARTIFACT, "%s is damaged: %s; copy or compile it again",
                     name, problem);
@@ -211,10 +300,10 @@ static bool check_header(const unsigned char *file, size_t size, const char *nam
   }
   if (size < LISTS_AT) return damaged(name, "it is truncated", error);
   uint64_t version = little_endian(file + VERSION_AT, 4);
-  if (version != VERSION) {
+  if (version < 1 || version > VERSION) {
     return clmlc_fail(error, CLMLC_ERROR_ARTIFACT,
                       "%s has %s format version, %" PRIu64
-                      ", and this runner reads version %d; "
+                      ", and this runner reads up to version %d; "
                       "export the runner with the clmlc that compiled the model",
                       name, version > VERSION ? "a newer" : "an unknown", version, VERSION);
   }
@@ -241,6 +330,7 @@ bool clmlc_read_artifact(span file, const char *name, artifact *out, clmlc_error
   READ_LIST(&in, out->variants, read_variant);
   READ_LIST(&in, out->plans, read_plan);
   READ_LIST(&in, out->constants, read_constant);
+  if (little_endian(in.file + VERSION_AT, 4) >= 2) read_sizings(&in, out);
   const char *problem = in.problem ? in.problem : clmlc_artifact_problem(out);
   return !problem || damaged(name, problem, error);
 }

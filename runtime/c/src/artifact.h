@@ -1,4 +1,4 @@
-/* The contents of a .clmlc file, format version 1. Numbers index the plan's or artifact's lists. */
+/* The contents of a .clmlc file. Numbers index the plan's or artifact's lists. */
 #ifndef CLMLC_ARTIFACT_H
 #define CLMLC_ARTIFACT_H
 
@@ -13,6 +13,14 @@
 enum { STORAGE_INPUT, STORAGE_OUTPUT, STORAGE_ARENA, STORAGE_CONSTANT, STORAGE_HOST };
 enum { STEP_LAUNCH, STEP_CALL };
 enum { KIND_CPU, KIND_GPU };
+enum {
+  OPERATION_CONSTANT,
+  OPERATION_ADD,
+  OPERATION_MUL,
+  OPERATION_FLOORDIV,
+  OPERATION_MIN,
+  OPERATION_MAX
+};
 
 #define LIST(type) \
   struct {         \
@@ -29,12 +37,56 @@ typedef struct {
   span contents;
 } constant;
 
+/* The size of one axis of one input. */
+typedef struct {
+  const char *name;
+  size_t port, axis, low, high;
+} symbol;
+
+/* An operation on two earlier formulas, or the constant `left`. */
+typedef struct {
+  size_t operation;
+  int64_t left;
+  size_t right;
+} formula;
+
+typedef struct {
+  size_t formula, is_equality;
+  const char *message;
+} guard;
+
+/* Formulas for a tensor's numbers. In the arena it starts where the last of `after` ends. */
+typedef struct {
+  size_t tensor;
+  size_list shape;
+  size_t nbytes, width, height;
+  size_list after;
+} sized_tensor;
+
+typedef struct {
+  size_t step;
+  size_list global_size;
+  size_t flops;
+} sized_launch;
+
+/* How a plan follows the sizes of its inputs. The plan's own numbers are for typical sizes. */
+typedef struct {
+  size_t plan;
+  LIST(const symbol) symbols;
+  LIST(const formula) formulas;
+  LIST(const guard) guards;
+  size_t buffer; /* The tensor from which kernels read the symbols. */
+  LIST(const sized_tensor) tensors;
+  LIST(const sized_launch) launches;
+} sizing;
+
 typedef struct {
   const char *name, *dtype, *scope;
   size_list shape;
   size_t storage, nbytes, offset, constant;
   size_t block_axis, block_size;
   size_t width, height, image, row_pitch; /* The width of a buffer is 0. */
+  const sized_tensor *sized;              /* NULL unless its plan's sizing lists it. */
 } tensor;
 
 typedef struct {
@@ -59,6 +111,7 @@ typedef struct {
   size_list arguments, global_size, local_size;
   text_list nodes;
   uint64_t flops;
+  const sized_launch *sized; /* NULL if its grid is fixed. */
 } step;
 
 typedef struct {
@@ -79,6 +132,7 @@ typedef struct {
   LIST(const region) regions;
   LIST(const image) images;
   LIST(const check) checks;
+  const sizing *sizing; /* NULL if no size varies. */
 } plan;
 
 /* An input whose value was compiled in. */
@@ -105,6 +159,9 @@ bool clmlc_read_artifact(span file, const char *name, artifact *out, clmlc_error
 
 /* What is inconsistent in a freshly decoded artifact, or NULL. */
 const char *clmlc_artifact_problem(const artifact *contents);
+
+/* The same for one plan, at the sizes that it has now. */
+const char *clmlc_plan_problem(const artifact *whole, const plan *owner);
 
 /* The size of a tensor's elements, with the padding of its blocks. */
 size_t clmlc_stored_bytes(const tensor *value);

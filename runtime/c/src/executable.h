@@ -1,10 +1,14 @@
-/* A plan loaded on a device: memory allocated, kernels built and arguments bound, all once. */
+/* A plan loaded on a device: memory allocated, kernels built and arguments bound, all once.
+ * Where sizes vary, a run sets the grids, and the memory is made anew whenever a run outgrows it.
+ */
 #ifndef CLMLC_EXECUTABLE_H
 #define CLMLC_EXECUTABLE_H
 
 #include "cache.h"
 #include "native.h"
 #include "profile.h"
+#include "room.h"
+#include "signatures.h"
 #include "weights.h"
 
 /* What the executables of one session share. */
@@ -24,9 +28,13 @@ typedef struct {
 
 typedef struct {
   engine *shared;
-  const plan *source; /* NULL until it has been loaded. */
-  const clmlc_signature *signature;
+  const candidate *chosen;
+  const plan *source; /* NULL until it has been loaded. If sizes vary, it is that of `sizes`. */
+  room sizes;
   resources owned;
+  resources placed;  /* The memory of its tensors. */
+  resources retired; /* Outgrown memory, in which this run's inputs may still lie. */
+  span *inputs;
   place *places;          /* By tensor. */
   cl_kernel *kernels;     /* By step. NULL for one that is not launched. */
   native_choice *natives; /* By region. */
@@ -37,11 +45,13 @@ typedef struct {
 } executable;
 
 /* Leaves `out` unloaded on failure. */
-bool clmlc_load(engine *shared, const plan *source, const clmlc_signature *signature,
-                executable *out, clmlc_error *error);
+bool clmlc_load(engine *shared, const candidate *chosen, executable *out, clmlc_error *error);
 void clmlc_unload(executable *loaded);
 
-/* From inputs that fit the signature to `loaded->outputs`. `run` is NULL unless profiling. */
-bool clmlc_execute(executable *loaded, const clmlc_tensor *inputs, trace *run, clmlc_error *error);
+/* Gets ready for inputs that clmlc_match_inputs has just found to fit. */
+bool clmlc_take_inputs(executable *loaded, const clmlc_tensor *inputs, clmlc_error *error);
+
+/* From those inputs to `loaded->outputs`. `run` is NULL unless profiling. */
+bool clmlc_execute(executable *loaded, trace *run, clmlc_error *error);
 
 #endif

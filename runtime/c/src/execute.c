@@ -1,12 +1,11 @@
 /* Runs a loaded plan. */
 #include "executable.h"
 
-static bool write_inputs(executable *loaded, const clmlc_tensor *inputs, trace *run,
-                         clmlc_error *error) {
+static bool write_inputs(executable *loaded, trace *run, clmlc_error *error) {
   for (size_t i = 0; i < loaded->source->inputs.count; i++) {
     const port *end = &loaded->source->inputs.at[i];
     uint64_t start = run ? clmlc_now_ns() : 0;
-    span contents = {inputs[i].data, inputs[i].bytes};
+    span contents = loaded->inputs[i];
     if (!clmlc_write_buffer(&loaded->shared->on, loaded->places[end->tensor], contents, error)) {
       return false;
     }
@@ -18,8 +17,8 @@ static bool write_inputs(executable *loaded, const clmlc_tensor *inputs, trace *
 static bool launch_kernels(executable *loaded, const region *part, trace *run, clmlc_error *error) {
   const device *on = &loaded->shared->on;
   for (size_t i = part->start; i < part->stop; i++) {
-    if (!loaded->kernels[i]) continue;
     const step *launch = &loaded->source->steps.at[i];
+    if (!clmlc_product(launch->global_size.at, launch->global_size.count)) continue;
     const size_t *group = launch->local_size.count ? launch->local_size.at : NULL;
     uint64_t enqueued = run ? clmlc_now_ns() : 0;
     cl_event event = NULL;
@@ -92,9 +91,11 @@ static bool read_outputs(executable *loaded, trace *run, clmlc_error *error) {
   return true;
 }
 
-bool clmlc_execute(executable *loaded, const clmlc_tensor *inputs, trace *run, clmlc_error *error) {
+bool clmlc_execute(executable *loaded, trace *run, clmlc_error *error) {
   const device *on = &loaded->shared->on;
-  bool enqueued = write_inputs(loaded, inputs, run, error) && run_regions(loaded, run, error);
+  bool written = write_inputs(loaded, run, error);
+  clmlc_release_all(&loaded->retired);
+  bool enqueued = written && run_regions(loaded, run, error);
   /* Even after a failure, nothing may be left in flight. */
   cl_int status = on->api.clFinish(on->queue);
   return enqueued && clmlc_driver_did(on, status, "run the model", error) &&

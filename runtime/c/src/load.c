@@ -1,4 +1,4 @@
-/* Loads a plan on a device. */
+/* Loads a plan on a device, and brings it to the sizes of a run. */
 #include "executable.h"
 #include "programs.h"
 
@@ -32,7 +32,8 @@ static bool list_launches(executable *loaded, size_list *out, clmlc_error *error
     if (loaded->natives[i].handle) continue;
     for (size_t n = source->regions.at[i].start; n < source->regions.at[i].stop; n++) {
       size_list grid = source->steps.at[n].global_size;
-      if (clmlc_product(grid.at, grid.count)) numbers[out->count++] = n;
+      if (source->steps.at[n].sized || clmlc_product(grid.at, grid.count))
+        numbers[out->count++] = n;
     }
   }
   return numbers != NULL;
@@ -76,7 +77,7 @@ static bool kernel_fits(const device *on, const step *launch, cl_kernel kernel,
   return false;
 }
 
-static bool bind_kernel(executable *loaded, cl_program program, size_t number, clmlc_error *error) {
+static bool make_kernel(executable *loaded, cl_program program, size_t number, clmlc_error *error) {
   const device *on = &loaded->shared->on;
   const step *launch = &loaded->source->steps.at[number];
   cl_int status;
@@ -84,16 +85,12 @@ static bool bind_kernel(executable *loaded, cl_program program, size_t number, c
   if (status == CL_SUCCESS && !clmlc_own(&loaded->owned, OWNED_KERNEL, kernel, 0, error)) {
     return false;
   }
-  for (size_t i = 0; status == CL_SUCCESS && i < launch->arguments.count; i++) {
-    const cl_mem *argument = &loaded->places[launch->arguments.at[i]].handle;
-    status = on->api.clSetKernelArg(kernel, (cl_uint)i, sizeof *argument, argument);
-  }
   loaded->kernels[number] = kernel;
   return clmlc_driver_did(on, status, "set up a kernel", error) &&
          kernel_fits(on, launch, kernel, error);
 }
 
-static bool bind_kernels(executable *loaded, size_list launches, clmlc_error *error) {
+static bool make_kernels(executable *loaded, size_list launches, clmlc_error *error) {
   const plan *source = loaded->source;
   const cache *binaries = &loaded->shared->binaries;
   cl_program *built = clmlc_allocate(&loaded->owned, source->programs.count, sizeof *built, error);
@@ -104,11 +101,30 @@ static bool bind_kernels(executable *loaded, size_list launches, clmlc_error *er
       const char *code = source->programs.at[program];
       built[program] = clmlc_build_program(&loaded->owned, binaries, code, error);
     }
-    if (!built[program] || !bind_kernel(loaded, built[program], launches.at[i], error))
+    if (!built[program] || !make_kernel(loaded, built[program], launches.at[i], error))
       return false;
   }
   clmlc_cache_trim(binaries);
   return true;
+}
+
+static bool build(executable *loaded, clmlc_error *error) {
+  size_list launches;
+  return list_launches(loaded, &launches, error) && upload_weights(loaded, launches, error) &&
+         make_kernels(loaded, launches, error);
+}
+
+static bool bind_arguments(executable *loaded, clmlc_error *error) {
+  const device *on = &loaded->shared->on;
+  cl_int status = CL_SUCCESS;
+  for (size_t n = 0; n < loaded->source->steps.count; n++) {
+    size_list arguments = loaded->source->steps.at[n].arguments;
+    for (size_t i = 0; loaded->kernels[n] && status == CL_SUCCESS && i < arguments.count; i++) {
+      const cl_mem *argument = &loaded->places[arguments.at[i]].handle;
+      status = on->api.clSetKernelArg(loaded->kernels[n], (cl_uint)i, sizeof *argument, argument);
+    }
+  }
+  return clmlc_driver_did(on, status, "set up a kernel", error);
 }
 
 static bool prepare_outputs(executable *loaded, clmlc_error *error) {
@@ -117,13 +133,15 @@ static bool prepare_outputs(executable *loaded, clmlc_error *error) {
     size_t number = source->outputs.at[i].tensor;
     const tensor *value = &source->tensors.at[number];
     clmlc_tensor *output = &loaded->outputs[i];
-    *output = loaded->signature->outputs[i];
+    *output = loaded->chosen->signature.outputs[i];
+    loaded->copies[i] = NULL;
     /* An input's buffer is copied, because the caller may feed it back as another input. */
     if (loaded->places[number].host && value->storage != STORAGE_INPUT) {
       output->data = loaded->places[number].host;
       continue;
     }
-    void *copy = clmlc_allocate(&loaded->owned, output->bytes, 1, error);
+    size_t room = value->sized ? value->nbytes : output->bytes;
+    void *copy = clmlc_allocate(&loaded->placed, room, 1, error);
     if (!copy) return false;
     output->data = copy;
     if (value->storage == STORAGE_CONSTANT) {
@@ -136,31 +154,110 @@ static bool prepare_outputs(executable *loaded, clmlc_error *error) {
   return true;
 }
 
-bool clmlc_load(engine *shared, const plan *source, const clmlc_signature *signature,
-                executable *out, clmlc_error *error) {
-  *out = (executable){shared, source, signature, .owned = {&shared->on, NULL}};
-  size_list launches;
+bool clmlc_load(engine *shared, const candidate *chosen, executable *out, clmlc_error *error) {
+  const plan *source = chosen->source;
+  const resources none = {&shared->on, NULL};
+  *out = (executable){shared, chosen, source, .owned = none, .placed = none, .retired = none};
   bool loaded = ALLOCATE(out, places, source->tensors.count, error) &&
                 ALLOCATE(out, kernels, source->steps.count, error) &&
                 ALLOCATE(out, natives, source->regions.count, error) &&
                 ALLOCATE(out, report, source->regions.count, error) &&
+                ALLOCATE(out, inputs, source->inputs.count, error) &&
                 ALLOCATE(out, outputs, source->outputs.count, error) &&
-                ALLOCATE(out, copies, source->outputs.count, error) &&
-                clmlc_place_tensors(&out->owned, source, out->places, error) &&
-                choose_native_regions(out, error) && list_launches(out, &launches, error) &&
-                upload_weights(out, launches, error) && bind_kernels(out, launches, error) &&
-                prepare_outputs(out, error);
+                ALLOCATE(out, copies, source->outputs.count, error);
+  if (source->sizing) {
+    loaded =
+        loaded && build(out, error) && clmlc_start_room(&out->owned, source, &out->sizes, error);
+    if (loaded) out->source = &out->sizes.sized;
+  } else {
+    loaded = loaded && clmlc_place_tensors(&out->placed, source, out->places, error) &&
+             choose_native_regions(out, error) && build(out, error) && bind_arguments(out, error) &&
+             prepare_outputs(out, error);
+  }
   if (!loaded) clmlc_unload(out);
   return loaded;
+}
+
+static void release_native_regions(executable *loaded) {
+  for (size_t i = 0; loaded->natives && i < loaded->source->regions.count; i++) {
+    if (loaded->natives[i].handle) loaded->shared->clml.api->release(loaded->natives[i].handle);
+    loaded->natives[i].handle = NULL;
+  }
+  loaded->report_count = 0;
+}
+
+/* Leaves no memory in `placed` on failure. */
+static bool place_anew(executable *loaded, const int64_t *highest, clmlc_error *error) {
+  room *sizes = &loaded->sizes;
+  const capabilities *offers = &loaded->shared->on.offers;
+  sizes->has_memory = clmlc_grow_room(sizes, loaded->chosen->numbers, highest, offers, error) &&
+                      clmlc_place_tensors(&loaded->placed, loaded->source, loaded->places, error) &&
+                      choose_native_regions(loaded, error) && bind_arguments(loaded, error) &&
+                      prepare_outputs(loaded, error);
+  if (sizes->has_memory) return true;
+  release_native_regions(loaded);
+  clmlc_release_all(&loaded->placed);
+  return false;
+}
+
+/* Failing that, forgets what earlier runs needed, and tries for just this one. */
+static bool grow(executable *loaded, clmlc_error *error) {
+  release_native_regions(loaded);
+  loaded->retired = loaded->placed;
+  loaded->placed.newest = NULL;
+  return (loaded->sizes.has_memory && place_anew(loaded, loaded->chosen->highest, error)) ||
+         place_anew(loaded, NULL, error);
+}
+
+static bool write_symbols(executable *loaded, clmlc_error *error) {
+  const sizing *rules = loaded->source->sizing;
+  int32_t *values = malloc(rules->symbols.count * sizeof *values);
+  if (!values) return clmlc_out_of_memory(error);
+  for (size_t i = 0; i < rules->symbols.count; i++) values[i] = (int32_t)loaded->chosen->numbers[i];
+  span contents = {values, rules->symbols.count * sizeof *values};
+  bool written =
+      clmlc_write_buffer(&loaded->shared->on, loaded->places[rules->buffer], contents, error);
+  free(values);
+  return written;
+}
+
+static bool resize(executable *loaded, clmlc_error *error) {
+  const plan *source = loaded->source;
+  room *sizes = &loaded->sizes;
+  const int64_t *numbers = loaded->chosen->numbers;
+  size_t symbol_bytes = source->sizing->symbols.count * sizeof *numbers;
+  if (!memcmp(sizes->symbols, numbers, symbol_bytes)) return true;
+  memset(sizes->symbols, 0, symbol_bytes);
+  if (!clmlc_check_limits(sizes, numbers, &loaded->shared->on.offers, error) ||
+      !(clmlc_room_holds(sizes, numbers) || grow(loaded, error)) ||
+      !clmlc_set_sizes(sizes, &loaded->shared->contents, numbers, error) ||
+      !write_symbols(loaded, error)) {
+    clmlc_release_all(&loaded->retired);
+    return false;
+  }
+  for (size_t i = 0; i < source->outputs.count; i++) {
+    const tensor *value = &source->tensors.at[source->outputs.at[i].tensor];
+    loaded->outputs[i].shape = value->shape.at;
+    loaded->outputs[i].bytes = clmlc_stored_bytes(value);
+  }
+  memcpy(sizes->symbols, numbers, symbol_bytes);
+  return true;
+}
+
+bool clmlc_take_inputs(executable *loaded, const clmlc_tensor *inputs, clmlc_error *error) {
+  /* They may be the last run's outputs, which a new size overwrites. */
+  for (size_t i = 0; i < loaded->source->inputs.count; i++) {
+    loaded->inputs[i] = (span){inputs[i].data, inputs[i].bytes};
+  }
+  return !loaded->source->sizing || resize(loaded, error);
 }
 
 void clmlc_unload(executable *loaded) {
   if (!loaded->source) return;
   const engine *shared = loaded->shared;
   shared->on.api.clFinish(shared->on.queue);
-  for (size_t i = 0; loaded->natives && i < loaded->source->regions.count; i++) {
-    if (loaded->natives[i].handle) shared->clml.api->release(loaded->natives[i].handle);
-  }
+  release_native_regions(loaded);
   clmlc_release_all(&loaded->owned);
+  clmlc_release_all(&loaded->placed);
   memset(loaded, 0, sizeof *loaded);
 }

@@ -6,7 +6,7 @@ struct clmlc_session {
   engine shared;
   clmlc_description description;
   /* These three are by signature. */
-  size_t *variants;
+  candidate *candidates;
   clmlc_signature *signatures;
   executable *executables;
   bool profiling;
@@ -14,52 +14,47 @@ struct clmlc_session {
   text profile;
 };
 
-static const plan *plan_of(const clmlc_session *session, size_t signature) {
-  const artifact *contents = &session->shared.contents;
-  return &contents->plans.at[contents->variants.at[session->variants[signature]].plan];
-}
-
 static bool choose_signatures(clmlc_session *session, const char *target, clmlc_error *error) {
   const artifact *contents = &session->shared.contents;
   resources *owned = &session->shared.owned;
   size_t count = contents->variants.count;
-  session->variants = clmlc_allocate(owned, count, sizeof *session->variants, error);
+  size_t *chosen = clmlc_allocate(owned, count, sizeof *chosen, error);
+  session->candidates = clmlc_allocate(owned, count, sizeof *session->candidates, error);
   session->signatures = clmlc_allocate(owned, count, sizeof *session->signatures, error);
   session->executables = clmlc_allocate(owned, count, sizeof *session->executables, error);
-  if (!session->variants || !session->signatures || !session->executables ||
-      !clmlc_choose_variants(contents, &session->shared.on.offers, target, session->variants,
-                             &count, error)) {
+  if (!chosen || !session->candidates || !session->signatures || !session->executables ||
+      !clmlc_choose_variants(contents, &session->shared.on.offers, target, chosen, &count, error)) {
     return false;
   }
   for (size_t i = 0; i < count; i++) {
-    clmlc_signature *made = &session->signatures[i];
-    if (!clmlc_make_signature(contents, &contents->variants.at[session->variants[i]], made,
-                              error) ||
-        !clmlc_own(owned, OWNED_HEAP, (void *)made->inputs, 0, error)) {
+    candidate *made = &session->candidates[i];
+    if (!clmlc_make_candidate(owned, contents, &contents->variants.at[chosen[i]], made, error)) {
       return false;
     }
+    session->signatures[i] = made->signature;
   }
   session->description = (clmlc_description){.device = session->shared.on.description,
-                                             .target = plan_of(session, 0)->target,
-                                             .precision = plan_of(session, 0)->precision,
+                                             .target = session->candidates->source->target,
+                                             .precision = session->candidates->source->precision,
                                              .clml = session->shared.clml.note.text,
                                              .signature_count = count,
                                              .signatures = session->signatures};
   return true;
 }
 
-static bool make_current(clmlc_session *session, size_t signature, clmlc_error *error) {
+/* Loads a signature if need be, and gets it ready for `inputs`, unless they are NULL. */
+static bool make_current(clmlc_session *session, size_t signature, const clmlc_tensor *inputs,
+                         clmlc_error *error) {
   executable *loaded = &session->executables[signature];
   if (!loaded->source) {
-    if (!clmlc_load(&session->shared, plan_of(session, signature), &session->signatures[signature],
-                    loaded, error)) {
-      return false;
-    }
+    if (!clmlc_load(&session->shared, &session->candidates[signature], loaded, error)) return false;
     clmlc_drop_pages(session->mapping);
   }
+  bool ready = !inputs || clmlc_take_inputs(loaded, inputs, error);
+  if (!ready) session->last_run.stop_ns = 0; /* The profile points into the plan that changed. */
   session->description.regions = loaded->report;
   session->description.region_count = loaded->report_count;
-  return true;
+  return ready;
 }
 
 static bool start(clmlc_session *session, span file, const char *name, const clmlc_options *options,
@@ -76,7 +71,7 @@ static bool start(clmlc_session *session, span file, const char *name, const clm
          clmlc_start_weights(&shared->owned, &shared->contents, &shared->constants, error) &&
          clmlc_open_native(options, &shared->on, shared->binaries.directory, &shared->clml,
                            error) &&
-         (session->description.signature_count > 1 || make_current(session, 0, error));
+         (session->description.signature_count > 1 || make_current(session, 0, NULL, error));
 }
 
 static clmlc_status conclude(bool succeeded, const clmlc_error *found, clmlc_error *error) {
@@ -126,23 +121,38 @@ const clmlc_description *clmlc_describe(const clmlc_session *session) {
   return session ? &session->description : NULL;
 }
 
+clmlc_status clmlc_input_range(const clmlc_session *session, size_t signature, size_t input,
+                               size_t axis, clmlc_range *range, clmlc_error *error) {
+  if (!session || !range) return null_argument(__func__, error);
+  clmlc_error found;
+  if (signature >= session->description.signature_count ||
+      input >= session->signatures[signature].input_count ||
+      axis >= session->signatures[signature].inputs[input].rank) {
+    clmlc_fail(&found, CLMLC_ERROR_ARGUMENT, "there is no axis %zu of input %zu of signature %zu",
+               axis, input, signature);
+    return conclude(false, &found, error);
+  }
+  *range = clmlc_range_of(&session->candidates[signature], input, axis);
+  return conclude(true, &found, error);
+}
+
 clmlc_status clmlc_run(clmlc_session *session, const clmlc_tensor *inputs, size_t input_count,
                        const clmlc_tensor **outputs, size_t *output_count, clmlc_error *error) {
   if (!session || (input_count && !inputs) || !outputs) return null_argument(__func__, error);
   clmlc_error found;
   size_t match;
-  if (!clmlc_match_inputs(session->signatures, session->description.signature_count, inputs,
+  if (!clmlc_match_inputs(session->candidates, session->description.signature_count, inputs,
                           input_count, &match, &found) ||
-      !make_current(session, match, &found)) {
+      !make_current(session, match, inputs, &found)) {
     return conclude(false, &found, error);
   }
   executable *loaded = &session->executables[match];
   trace *run = session->profiling ? &session->last_run : NULL;
   if (run) clmlc_start_trace(run, &session->shared.on, loaded->source);
-  if (!clmlc_execute(loaded, inputs, run, &found)) return conclude(false, &found, error);
+  if (!clmlc_execute(loaded, run, &found)) return conclude(false, &found, error);
   if (run) run->stop_ns = clmlc_now_ns();
   *outputs = loaded->outputs;
-  if (output_count) *output_count = loaded->signature->output_count;
+  if (output_count) *output_count = loaded->source->outputs.count;
   return conclude(true, &found, error);
 }
 

@@ -1,13 +1,28 @@
-/* Describes the inputs and outputs of variants, and finds the one that a run's inputs fit. */
-#include "variants.h"
+#include "signatures.h"
 
-static clmlc_tensor describe_port(const plan *owner, const port *end) {
-  const tensor *value = &owner->tensors.at[end->tensor];
-  return (clmlc_tensor){.name = end->name,
-                        .dtype = value->dtype,
-                        .rank = value->shape.count,
-                        .shape = value->shape.at,
-                        .bytes = clmlc_stored_bytes(value)};
+static const tensor *input_tensor(const plan *owner, size_t input) {
+  return &owner->tensors.at[owner->inputs.at[input].tensor];
+}
+
+static bool axis_varies(const plan *owner, const tensor *value, size_t axis) {
+  return value->sized && !clmlc_is_constant(owner->sizing, value->sized->shape.at[axis]);
+}
+
+static bool describe_port(resources *owner, const plan *source, const port *end, clmlc_tensor *out,
+                          clmlc_error *error) {
+  tensor value = source->tensors.at[end->tensor];
+  size_t *shape = clmlc_allocate(owner, value.shape.count, sizeof *shape, error);
+  if (!shape) return false;
+  for (size_t axis = 0; axis < value.shape.count; axis++) {
+    shape[axis] = axis_varies(source, &value, axis) ? 0 : value.shape.at[axis];
+  }
+  value.shape.at = shape;
+  *out = (clmlc_tensor){.name = end->name,
+                        .dtype = value.dtype,
+                        .rank = value.shape.count,
+                        .shape = shape,
+                        .bytes = clmlc_stored_bytes(&value)};
+  return true;
 }
 
 /* Points the inputs that were compiled in at their values. */
@@ -23,62 +38,171 @@ static bool fix_inputs(const artifact *contents, const variant *source, clmlc_te
   return true;
 }
 
-bool clmlc_make_signature(const artifact *contents, const variant *source, clmlc_signature *out,
-                          clmlc_error *error) {
-  const plan *owner = &contents->plans.at[source->plan];
-  size_t input_count = owner->inputs.count;
-  clmlc_tensor *tensors = calloc(input_count + owner->outputs.count + 1, sizeof *tensors);
-  if (!tensors) return clmlc_out_of_memory(error);
-  for (size_t i = 0; i < input_count; i++) tensors[i] = describe_port(owner, &owner->inputs.at[i]);
-  if (!fix_inputs(contents, source, tensors, input_count)) {
-    free(tensors);
-    return clmlc_fail(error, CLMLC_ERROR_ARTIFACT,
-                      "the artifact fixes an input that it does not have; compile it again");
+static bool evaluate_ends(resources *owner, candidate *out, clmlc_error *error) {
+  const sizing *rules = out->source->sizing;
+  size_t count = formula_count(rules);
+  out->lowest = clmlc_allocate(owner, count, sizeof *out->lowest, error);
+  out->highest = clmlc_allocate(owner, count, sizeof *out->highest, error);
+  out->numbers = clmlc_allocate(owner, count, sizeof *out->numbers, error);
+  if (!out->lowest || !out->highest || !out->numbers) return false;
+  for (size_t i = 0; i < rules->symbols.count; i++) {
+    out->lowest[i] = (int64_t)rules->symbols.at[i].low;
+    out->highest[i] = (int64_t)rules->symbols.at[i].high;
   }
-  for (size_t i = 0; i < owner->outputs.count; i++) {
-    tensors[input_count + i] = describe_port(owner, &owner->outputs.at[i]);
-  }
-  *out = (clmlc_signature){input_count, tensors, owner->outputs.count, tensors + input_count};
+  clmlc_evaluate(rules, out->lowest);
+  clmlc_evaluate(rules, out->highest);
   return true;
 }
 
-static bool same_type(const clmlc_tensor *a, const clmlc_tensor *b) {
-  return same_text(a->dtype, b->dtype) && a->rank == b->rank &&
-         (!a->rank || !memcmp(a->shape, b->shape, a->rank * sizeof *a->shape));
+bool clmlc_make_candidate(resources *owner, const artifact *contents, const variant *source,
+                          candidate *out, clmlc_error *error) {
+  const plan *held = &contents->plans.at[source->plan];
+  size_t input_count = held->inputs.count, count = input_count + held->outputs.count;
+  clmlc_tensor *tensors = clmlc_allocate(owner, count, sizeof *tensors, error);
+  if (!tensors) return false;
+  for (size_t i = 0; i < count; i++) {
+    const port *end = i < input_count ? &held->inputs.at[i] : &held->outputs.at[i - input_count];
+    if (!describe_port(owner, held, end, &tensors[i], error)) return false;
+  }
+  if (!fix_inputs(contents, source, tensors, input_count)) {
+    return clmlc_fail(error, CLMLC_ERROR_ARTIFACT,
+                      "the artifact fixes an input that it does not have; compile it again");
+  }
+  out->source = held;
+  out->signature =
+      (clmlc_signature){input_count, tensors, held->outputs.count, tensors + input_count};
+  return !held->sizing || evaluate_ends(owner, out, error);
 }
 
-static bool fits(const clmlc_tensor *given, const clmlc_tensor *expected) {
-  return same_type(given, expected) &&
-         (!expected->data || !given->bytes || !memcmp(given->data, expected->data, given->bytes));
+static size_t as_extent(int64_t number) {
+  if (number == OVERFLOWED || number > INT32_MAX) return INT32_MAX;
+  return number < 0 ? 0 : (size_t)number;
 }
 
-static void add_type(clmlc_error *error, const clmlc_tensor *value) {
+clmlc_range clmlc_range_of(const candidate *held, size_t input, size_t axis) {
+  const tensor *value = input_tensor(held->source, input);
+  if (!axis_varies(held->source, value, axis)) {
+    return (clmlc_range){value->shape.at[axis], value->shape.at[axis]};
+  }
+  size_t number = value->sized->shape.at[axis];
+  size_t first = as_extent(held->lowest[number]), last = as_extent(held->highest[number]);
+  return (clmlc_range){smaller(first, last), larger(first, last)};
+}
+
+static void add_given(clmlc_error *error, const clmlc_tensor *value) {
   clmlc_add(error, "%s[", value->dtype);
   for (size_t i = 0; i < value->rank; i++) clmlc_add(error, "%s%zu", i ? "x" : "", value->shape[i]);
   clmlc_add(error, "]");
 }
 
-/* Returns whether the inputs differ from `expected`, and adds how to `reasons`. */
-static bool differ(const clmlc_signature *expected, const clmlc_tensor *inputs, size_t count,
+static void add_expected(clmlc_error *error, const candidate *held, size_t input) {
+  const clmlc_tensor *expected = &held->signature.inputs[input];
+  clmlc_add(error, "%s[", expected->dtype);
+  for (size_t axis = 0; axis < expected->rank; axis++) {
+    clmlc_range sizes = clmlc_range_of(held, input, axis);
+    clmlc_add(error, "%s%zu", axis ? "x" : "", sizes.low);
+    if (sizes.high != sizes.low) clmlc_add(error, "..%zu", sizes.high);
+  }
+  clmlc_add(error, "]");
+}
+
+/* The functions on differences return whether there is one, and add it to `reasons`. */
+
+static void name_input(clmlc_error *reasons, const candidate *held, size_t input) {
+  clmlc_add(reasons, "\n  input %zu, '%s', ", input, held->signature.inputs[input].name);
+}
+
+static bool wrong_type(const candidate *held, const clmlc_tensor *inputs, size_t input,
+                       clmlc_error *reasons) {
+  name_input(reasons, held, input);
+  clmlc_add(reasons, "is ");
+  add_given(reasons, &inputs[input]);
+  clmlc_add(reasons, " and should be ");
+  add_expected(reasons, held, input);
+  return true;
+}
+
+static bool input_differs(const candidate *held, const clmlc_tensor *inputs, size_t input,
+                          clmlc_error *reasons) {
+  const clmlc_tensor *given = &inputs[input], *expected = &held->signature.inputs[input];
+  const tensor *value = input_tensor(held->source, input);
+  bool same = same_text(given->dtype, expected->dtype) && given->rank == expected->rank;
+  for (size_t axis = 0; same && axis < given->rank; axis++) {
+    same = axis_varies(held->source, value, axis) || given->shape[axis] == expected->shape[axis];
+  }
+  if (!same) return wrong_type(held, inputs, input, reasons);
+  if (!expected->data || (given->bytes == expected->bytes &&
+                          (!given->bytes || !memcmp(given->data, expected->data, given->bytes)))) {
+    return false;
+  }
+  name_input(reasons, held, input);
+  clmlc_add(reasons, "differs from the value that was compiled in");
+  return true;
+}
+
+static bool sizes_differ(const candidate *held, const clmlc_tensor *inputs, clmlc_error *reasons) {
+  const sizing *rules = held->source->sizing;
+  for (size_t i = 0; i < rules->symbols.count; i++) {
+    const symbol *each = &rules->symbols.at[i];
+    size_t size = inputs[each->port].shape[each->axis];
+    if (size < each->low || size > each->high) {
+      wrong_type(held, inputs, each->port, reasons);
+      clmlc_add(reasons, ": its axis %zu is outside the range %zu..%zu", each->axis, each->low,
+                each->high);
+      return true;
+    }
+    held->numbers[i] = (int64_t)size;
+  }
+  clmlc_evaluate(rules, held->numbers);
+  for (size_t i = 0; i < held->signature.input_count; i++) {
+    size_list formulas = input_tensor(held->source, i)->sized->shape;
+    for (size_t axis = 0; axis < formulas.count; axis++) {
+      int64_t wanted = held->numbers[formulas.at[axis]];
+      if (wanted >= 0 && (uint64_t)wanted == inputs[i].shape[axis]) continue;
+      name_input(reasons, held, i);
+      clmlc_add(reasons, "is ");
+      add_given(reasons, &inputs[i]);
+      clmlc_add(reasons, ", and the other sizes need its axis %zu to be %lld", axis,
+                (long long)wanted);
+      return true;
+    }
+  }
+  const guard *failed = clmlc_failed_guard(rules, held->numbers);
+  if (!failed) return false;
+  clmlc_add(reasons, "\n  %s", failed->message);
+  for (size_t i = 0; i < rules->symbols.count; i++) {
+    const symbol *each = &rules->symbols.at[i];
+    clmlc_add(reasons, "%s %s (axis %zu of '%s') is %lld", i ? "," : ", where", each->name,
+              each->axis, held->signature.inputs[each->port].name, (long long)held->numbers[i]);
+  }
+  return true;
+}
+
+static bool differ(const candidate *held, const clmlc_tensor *inputs, size_t count,
                    clmlc_error *reasons) {
-  if (count != expected->input_count) {
-    clmlc_add(reasons, "\n  %zu inputs were given, for %zu", count, expected->input_count);
+  if (count != held->signature.input_count) {
+    clmlc_add(reasons, "\n  %zu inputs were given, for %zu", count, held->signature.input_count);
     return true;
   }
   for (size_t i = 0; i < count; i++) {
-    if (fits(&inputs[i], &expected->inputs[i])) continue;
-    clmlc_add(reasons, "\n  input %zu, '%s', ", i, expected->inputs[i].name);
-    if (same_type(&inputs[i], &expected->inputs[i])) {
-      clmlc_add(reasons, "differs from the value that was compiled in");
-    } else {
-      clmlc_add(reasons, "is ");
-      add_type(reasons, &inputs[i]);
-      clmlc_add(reasons, " and should be ");
-      add_type(reasons, &expected->inputs[i]);
-    }
-    return true;
+    if (input_differs(held, inputs, i, reasons)) return true;
   }
-  return false;
+  return held->source->sizing && sizes_differ(held, inputs, reasons);
+}
+
+/* A program that was written for fixed sizes passes a signature's tensor on, with its own data. */
+static bool states_sizes(const candidate *held, const clmlc_tensor *input, size_t position,
+                         clmlc_error *error) {
+  if (position >= held->signature.input_count) return true;
+  const clmlc_tensor *described = &held->signature.inputs[position];
+  for (size_t axis = 0; input->shape == described->shape && axis < described->rank; axis++) {
+    if (!axis_varies(held->source, input_tensor(held->source, position), axis)) continue;
+    clmlc_fail(error, CLMLC_ERROR_INPUT, "input %zu, '%s', is ", position, described->name);
+    add_expected(error, held, position);
+    clmlc_add(error, ", whose sizes vary; give it the `shape` and `bytes` of this run");
+    return false;
+  }
+  return true;
 }
 
 static bool check_input(const clmlc_tensor *input, size_t position, clmlc_error *error) {
@@ -96,15 +220,22 @@ static bool check_input(const clmlc_tensor *input, size_t position, clmlc_error 
   return true;
 }
 
-bool clmlc_match_inputs(const clmlc_signature *signatures, size_t signature_count,
+bool clmlc_match_inputs(const candidate *candidates, size_t candidate_count,
                         const clmlc_tensor *inputs, size_t input_count, size_t *match,
                         clmlc_error *error) {
   for (size_t i = 0; i < input_count; i++) {
+    for (size_t c = 0; c < candidate_count; c++) {
+      if (!states_sizes(&candidates[c], &inputs[i], i, error)) return false;
+    }
     if (!check_input(&inputs[i], i, error)) return false;
   }
   clmlc_error reasons = {CLMLC_OK, ""};
-  for (*match = 0; *match < signature_count; ++*match) {
-    if (!differ(&signatures[*match], inputs, input_count, &reasons)) return true;
+  for (int varies = 0; varies <= 1; varies++) {
+    for (*match = 0; *match < candidate_count; ++*match) {
+      const candidate *each = &candidates[*match];
+      if ((each->source->sizing != NULL) != varies) continue;
+      if (!differ(each, inputs, input_count, &reasons)) return true;
+    }
   }
   return clmlc_fail(error, CLMLC_ERROR_INPUT,
                     "the inputs are not those that the artifact was compiled for:%s",

@@ -59,6 +59,10 @@ bool clmlc_contains(const char *whole, const char *part, size_t part_length);
 
 static inline bool same_text(const char *a, const char *b) { return strcmp(a, b) == 0; }
 
+static inline size_t larger(size_t a, size_t b) { return a > b ? a : b; }
+
+static inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+
 static inline size_t round_up(size_t size, size_t multiple) {
   return (size + multiple - 1) / multiple * multiple;
 }

@@ -1,6 +1,6 @@
 /* Checks that a decoded artifact is consistent, before any driver sees it.
  * Each function returns the first problem that it finds, or NULL. */
-#include "artifact.h"
+#include "formulas.h"
 
 #define REQUIRE(condition, problem)   \
   do {                                \
@@ -138,7 +138,7 @@ static const char *regions_problem(const plan *owner) {
   return position == owner->steps.count ? NULL : "its regions do not cover its steps";
 }
 
-static const char *plan_problem(const artifact *whole, const plan *owner) {
+const char *clmlc_plan_problem(const artifact *whole, const plan *owner) {
   REQUIRE(owner->kind <= KIND_GPU, "its target is unclear");
   REQUIRE(all_below(owner->constants, whole->constants.count), "a constant does not exist");
   for (size_t i = 0; i < owner->images.count; i++) {
@@ -154,6 +154,79 @@ static const char *plan_problem(const artifact *whole, const plan *owner) {
   }
   REQUIRE_SOUND(ports_problem(owner));
   return regions_problem(owner);
+}
+
+static const char *formulas_problem(const sizing *rules) {
+  REQUIRE(rules->symbols.count, "a plan has a sizing without symbols");
+  for (size_t i = 0; i < rules->formulas.count; i++) {
+    const formula *each = &rules->formulas.at[i];
+    size_t earlier = rules->symbols.count + i;
+    REQUIRE(each->operation <= OPERATION_MAX, "a formula's operation is unknown");
+    REQUIRE(each->operation == OPERATION_CONSTANT ||
+                ((uint64_t)each->left < earlier && each->right < earlier),
+            "a formula uses a later one");
+  }
+  for (size_t i = 0; i < rules->guards.count; i++) {
+    REQUIRE(rules->guards.at[i].formula < formula_count(rules), "a guard is malformed");
+  }
+  return NULL;
+}
+
+static const char *sized_tensor_problem(const plan *owner, size_t number) {
+  const tensor *value = &owner->tensors.at[number];
+  const sized_tensor *sized = value->sized;
+  bool has_place = value->storage != STORAGE_CONSTANT && value->storage != STORAGE_HOST;
+  REQUIRE(!sized == (!has_place || number == owner->sizing->buffer), "its sizing misses a tensor");
+  if (!sized) return NULL;
+  size_t count = formula_count(owner->sizing);
+  REQUIRE(sized->shape.count == value->shape.count && all_below(sized->shape, count) &&
+              sized->nbytes < count && sized->width < count && sized->height < count,
+          "a tensor's formulas do not fit it");
+  REQUIRE(!value->width || value->image != NONE, "a texture has no image");
+  REQUIRE(all_below(sized->after, owner->tensors.count), "a tensor does not exist");
+  for (size_t i = 0; i < sized->after.count; i++) {
+    const tensor *below = &owner->tensors.at[sized->after.at[i]];
+    REQUIRE(
+        below->sized && below->sized < sized && below->storage == STORAGE_ARENA && !below->width,
+        "a tensor lies after one that has no place yet");
+  }
+  return NULL;
+}
+
+static const char *symbols_problem(const plan *owner) {
+  const sizing *rules = owner->sizing;
+  REQUIRE_SOUND(row_major_problem(owner, rules->buffer));
+  const tensor *buffer = &owner->tensors.at[rules->buffer];
+  REQUIRE(buffer->storage == STORAGE_INPUT && same_text(buffer->dtype, "int32") &&
+              buffer->shape.count == 1 && buffer->shape.at[0] == rules->symbols.count,
+          "its sizes have no buffer");
+  for (size_t i = 0; i < owner->inputs.count; i++) {
+    REQUIRE(owner->inputs.at[i].tensor != rules->buffer, "its sizes have no buffer");
+  }
+  for (size_t i = 0; i < rules->symbols.count; i++) {
+    const symbol *each = &rules->symbols.at[i];
+    REQUIRE(each->port < owner->inputs.count, "a symbol is not the size of its input");
+    const sized_tensor *input = owner->tensors.at[owner->inputs.at[each->port].tensor].sized;
+    REQUIRE(input && each->axis < input->shape.count && input->shape.at[each->axis] == i,
+            "a symbol is not the size of its input");
+  }
+  return NULL;
+}
+
+/* What the formulas give is checked at each new size. */
+static const char *sizing_problem(const plan *owner) {
+  const sizing *rules = owner->sizing;
+  REQUIRE(!owner->arena_bytes_with_images, "its images lie over an arena that varies");
+  REQUIRE_SOUND(formulas_problem(rules));
+  for (size_t i = 0; i < owner->tensors.count; i++) REQUIRE_SOUND(sized_tensor_problem(owner, i));
+  for (size_t i = 0; i < rules->launches.count; i++) {
+    const sized_launch *each = &rules->launches.at[i];
+    REQUIRE(each->global_size.count == owner->steps.at[each->step].global_size.count &&
+                all_below(each->global_size, formula_count(rules)) &&
+                each->flops < formula_count(rules),
+            "a launch's formulas do not fit it");
+  }
+  return symbols_problem(owner);
 }
 
 static const char *variant_problem(const artifact *whole, const variant *each) {
@@ -174,7 +247,9 @@ const char *clmlc_artifact_problem(const artifact *contents) {
             "a constant is malformed");
   }
   for (size_t i = 0; i < contents->plans.count; i++) {
-    REQUIRE_SOUND(plan_problem(contents, &contents->plans.at[i]));
+    const plan *each = &contents->plans.at[i];
+    REQUIRE_SOUND(clmlc_plan_problem(contents, each));
+    if (each->sizing) REQUIRE_SOUND(sizing_problem(each));
   }
   for (size_t i = 0; i < contents->variants.count; i++) {
     REQUIRE_SOUND(variant_problem(contents, &contents->variants.at[i]));

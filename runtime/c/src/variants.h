@@ -21,13 +21,4 @@ bool clmlc_has_feature(const capabilities *device, const char *feature);
 bool clmlc_choose_variants(const artifact *contents, const capabilities *device, const char *wanted,
                            size_t *chosen, size_t *count, clmlc_error *error);
 
-/* Describes a variant that was chosen. Free `out->inputs` afterwards. */
-bool clmlc_make_signature(const artifact *contents, const variant *source, clmlc_signature *out,
-                          clmlc_error *error);
-
-/* The first of `signatures` that `inputs` fit. */
-bool clmlc_match_inputs(const clmlc_signature *signatures, size_t signature_count,
-                        const clmlc_tensor *inputs, size_t input_count, size_t *match,
-                        clmlc_error *error);
-
 #endif

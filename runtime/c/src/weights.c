@@ -23,10 +23,6 @@ bool clmlc_start_weights(resources *owner, const artifact *contents, weights *ou
   return constants != NULL;
 }
 
-static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
-
-static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
-
 static bool place_texture(weights *held, const tensor *value, place *out, clmlc_error *error) {
   uploaded *entry = &held->constants[value->constant];
   const tensor *made = entry->texture;
