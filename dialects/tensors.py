@@ -18,7 +18,7 @@ from clmlc.dialects.sizes.syntax import SizesAttr
 
 _ELEMENT_TYPES: dict[DType, Attribute] = {
     np.dtype(np.bool_): builtin.i1,
-    **{np.dtype(f"int{bits}"): IntegerType(bits) for bits in (8, 16, 32, 64)},
+    **{np.dtype(f"int{bits}"): getattr(builtin, f"i{bits}") for bits in (8, 16, 32, 64)},
     **{np.dtype(f"uint{bits}"): IntegerType(bits, Signedness.UNSIGNED) for bits in (8, 16, 32, 64)},
     np.dtype(np.float16): builtin.f16,
     BFLOAT16: builtin.bf16,
@@ -26,6 +26,8 @@ _ELEMENT_TYPES: dict[DType, Attribute] = {
     np.dtype(np.float64): builtin.f64,
 }
 _DTYPES = {element: dtype for dtype, element in _ELEMENT_TYPES.items()}
+_DTYPES_BY_ID = {id(element): dtype for element, dtype in _DTYPES.items()}
+"""Hashing an attribute is slow, and nearly every element type is one of these very objects."""
 
 
 def element_type(dtype: DTypeLike) -> Attribute:
@@ -70,10 +72,10 @@ def varies(value: SSAValue | Attribute) -> bool:
 
 def dtype_of(value: SSAValue | Attribute) -> DType:
     """The dtype of a tensor, vector or scalar, given as a value or a type."""
-    type_ = value.type if isinstance(value, SSAValue) else value
-    if isinstance(type_, TensorType | builtin.VectorType):
-        return _DTYPES[cast(TensorType[Attribute], type_).element_type]
-    return _DTYPES[type_]
+    type_: Attribute = getattr(value, "type", value)
+    element: Attribute = getattr(type_, "element_type", type_)
+    dtype = _DTYPES_BY_ID.get(id(element))
+    return _DTYPES[element] if dtype is None else dtype
 
 
 def shape_of(value: SSAValue | Attribute) -> tuple[int, ...]:

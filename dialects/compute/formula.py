@@ -34,16 +34,18 @@ BYTE = Axis("byte", 4)
 
 Reindex = Callable[[Index], Index]
 
+_BY_VALUE = (str, Index, Axis, np.dtype)
+
 _interned: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
 _interning = threading.Lock()
 
 
 def _identify(field: Any) -> Hashable:
     """A key that holds no node or tensor. If it did, they would keep their own entries alive."""
-    if type(field) is tuple:
-        return tuple(map(_identify, cast_type(tuple[Any, ...], field)))
-    by_value = isinstance(field, str | Index | Axis | np.dtype)
-    return cast_type(Hashable, field) if by_value else id(cast_type(object, field))
+    kind = cast_type(type[object], type(field))
+    if kind is tuple:
+        return tuple(map(_identify, field))
+    return field if issubclass(kind, _BY_VALUE) else id(field)
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)

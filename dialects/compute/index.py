@@ -10,7 +10,7 @@ sizes' ranges do not prove is left unsimplified.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from clmlc.dialects.sizes import (
     Size,
     Symbol,
+    at_least,
     common_factor,
-    least,
     most,
     symbols_of,
     typical,
@@ -50,25 +50,44 @@ Atom = Axis | Derived
 class Index:
     """An immutable index expression. Build one with `Index.of` and arithmetic."""
 
-    __slots__ = ("_hash", "axes", "constant", "high", "low", "terms")
+    __slots__ = ("_hash", "_range", "_text", "axes", "constant", "terms")
 
     def __init__(self, terms: Mapping[Atom, int], constant: int) -> None:
         self.terms: dict[Atom, int] = {atom: scale for atom, scale in terms.items() if scale != 0}
-        self.constant = self.low = self.high = constant
+        self.constant = constant
         axes: set[Axis] = set()
+        for atom in self.terms:
+            if type(atom) is Derived:
+                axes |= atom.operand.axes
+            else:
+                axes.add(cast(Axis, atom))
+        self.axes = frozenset(axes)
+        # Most indices are only steps towards another, and are never asked for these.
+        self._hash: int | None = None
+        self._range: tuple[int, int] | None = None
+        self._text: str | None = None
+
+    @property
+    def low(self) -> int:
+        return (self._range or self._find_range())[0]
+
+    @property
+    def high(self) -> int:
+        return (self._range or self._find_range())[1]
+
+    def _find_range(self) -> tuple[int, int]:
+        lows, highs = [self.constant], [self.constant]
         for atom, scale in self.terms.items():
             if isinstance(atom, Axis):
                 low, high = 0, (atom.extent - 1) * scale
-                axes.add(atom)
             else:
                 low, high = atom.low * scale, atom.high * scale
-                axes |= atom.operand.axes
             if scale < 0:
                 low, high = high, low
-            self.low += low
-            self.high += high
-        self.axes = frozenset(axes)
-        self._hash = hash((frozenset(self.terms.items()), constant))
+            lows.append(low)
+            highs.append(high)
+        self._range = sum(lows), sum(highs)
+        return self._range
 
     @staticmethod
     def of(value: Index | Axis | int) -> Index:
@@ -79,6 +98,8 @@ class Index:
         return Index({}, value)
 
     def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash((frozenset(self.terms.items()), self.constant))
         return self._hash
 
     def __eq__(self, other: object) -> bool:
@@ -102,7 +123,7 @@ class Index:
 
     def __floordiv__(self, divisor: int) -> Index:
         quotient, rest = self._split(divisor)
-        if least(divisor - rest.high) > 0:
+        if at_least(divisor - rest.high, 1):
             return quotient
         if factored := rest._factor(divisor):
             factor, coarse, _ = factored
@@ -121,7 +142,7 @@ class Index:
 
     def __mod__(self, divisor: int) -> Index:
         _, rest = self._split(divisor)
-        if least(divisor - rest.high) > 0:
+        if at_least(divisor - rest.high, 1):
             return rest
         for atom, scale in rest.terms.items():
             if (
@@ -138,14 +159,14 @@ class Index:
 
     def clamp(self, low: int, high: int) -> Index:
         """`low` must not be above `high`."""
-        above_low, below_high = least(self.low - low) >= 0, least(high - self.high) >= 0
+        above_low, below_high = at_least(self.low - low, 0), at_least(high - self.high, 0)
         if above_low and below_high:
             return self
-        if least(self.low - high) >= 0 or least(low - self.high) >= 0:
-            return Index({}, high if least(self.low - high) >= 0 else low)
+        if at_least(self.low - high, 0) or at_least(low - self.high, 0):
+            return Index({}, high if at_least(self.low - high, 0) else low)
         low, high = (
-            self.low if above_low and least(high - self.low) >= 0 else low,
-            self.high if below_high and least(self.high - low) >= 0 else high,
+            self.low if above_low and at_least(high - self.low, 0) else low,
+            self.high if below_high and at_least(self.high - low, 0) else high,
         )
         return Index({}, low) if low == high else Index({Derived("clamp", self, low, high): 1}, 0)
 
@@ -155,7 +176,7 @@ class Index:
         whole = {atom: scale // divisor for atom, scale in self.terms.items() if atom not in rest}
         low = Index(rest, self.constant).low
         carry = low // divisor
-        if type(carry) is Size and least(low) >= 0 and low % divisor != 0:
+        if type(carry) is Size and at_least(low, 0) and low % divisor != 0:
             carry = 0
         return Index(whole, carry), Index(rest, self.constant - carry * divisor)
 
@@ -167,7 +188,7 @@ class Index:
             if factor == 1:
                 break
             coarse, fine = self._split(factor)
-            if least(factor - fine.high) > 0:
+            if at_least(factor - fine.high, 1):
                 return factor, coarse, fine
         return None
 
@@ -240,9 +261,16 @@ class Index:
 
     def sorted_terms(self) -> list[tuple[Atom, int]]:
         """The terms in an order that does not depend on how this was built."""
+        if len(self.terms) < 2:
+            return list(self.terms.items())
         return sorted(self.terms.items(), key=lambda term: (-abs(typical(term[1])), _text(term[0])))
 
     def __repr__(self) -> str:
+        if self._text is None:
+            self._text = self._written()
+        return self._text
+
+    def _written(self) -> str:
         text = ""
         for atom, scale in self.sorted_terms():
             term = _text(atom) if abs(scale) == 1 else f"{_text(atom)} * {number_text(abs(scale))}"
@@ -281,9 +309,11 @@ def weighted_sum(parts: Iterable[tuple[Index, int]], constant: int = 0) -> Index
     """The sum of each index times its weight, with split digits joined up again."""
     terms: dict[Atom, int] = {}
     for index, weight in parts:
-        constant += index.constant * weight
+        if index.constant != 0:
+            constant += index.constant * weight
         for atom, scale in index.terms.items():
-            terms[atom] = terms.get(atom, 0) + scale * weight
+            scale = scale if weight == 1 else scale * weight
+            terms[atom] = terms[atom] + scale if atom in terms else scale
     total = Index(terms, constant)
     for atom, scale in total.terms.items():
         if isinstance(atom, Derived) and atom.kind == "mod":
@@ -340,9 +370,9 @@ def open_conditions(conditions: Iterable[Index]) -> tuple[Index, ...] | None:
     """Of conditions `index >= 0`, those that ranges leave open; None if one can never hold."""
     tightest: dict[Hashable, Index] = {}
     for condition in conditions:
-        if most(condition.high) < 0:
+        if at_least(-condition.high, 1):
             return None
-        if least(condition.low) < 0:
+        if not at_least(condition.low, 0):
             reduced = _reduce_condition(condition)
             key = (
                 frozenset(reduced.terms.items()),

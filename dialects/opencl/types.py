@@ -32,8 +32,8 @@ def value_type(dtype: DType, lanes: int = 1) -> Attribute:
 
 
 def lanes_of(value: SSAValue | Attribute) -> int:
-    type_ = value.type if isinstance(value, SSAValue) else value
-    return type_.shape.data[0].data if isinstance(type_, VectorType) else 1
+    type_: Attribute = getattr(value, "type", value)
+    return type_.shape.data[0].data if type(type_) is VectorType else 1
 
 
 def is_value_type(type_: Attribute) -> bool:

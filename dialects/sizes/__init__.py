@@ -6,6 +6,7 @@ Wherever a shape has an int, it may have a `Size` instead. The functions here ta
 from clmlc.dialects.sizes.algebra import (
     Size,
     Symbol,
+    at_least,
     common_factor,
     divides,
     evaluate,
@@ -23,6 +24,7 @@ __all__ = [
     "Size",
     "Symbol",
     "Undecided",
+    "at_least",
     "common_factor",
     "divides",
     "evaluate",

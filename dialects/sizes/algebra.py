@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, lru_cache
 from math import ceil, gcd, prod
@@ -22,6 +22,12 @@ from clmlc.dialects.sizes.tracing import Undecided, current_tracer
 
 _REMEMBERED = 1 << 14
 _PROOF_DEPTH = 4
+_SAMPLES = 3
+_OPERATIONS: dict[str, Callable[[int, int], int]] = {
+    "floordiv": operator.floordiv,
+    "min": min,
+    "max": max,
+}
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,9 @@ class Symbol:
     high: int
     typical: int
 
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     @property
     def size(self) -> int:
         return _from_terms({(self,): 1})
@@ -40,19 +49,27 @@ class Symbol:
     def text(self, declare: bool = False) -> str:
         return f"{self.name}[{self.low}, {self.typical}, {self.high}]" if declare else self.name
 
+    @cached_property
+    def samples(self) -> tuple[int, ...]:
+        return self.typical, self.low, self.high
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Compound:
-    """What a polynomial cannot say. A divisor is positive."""
+    """What a polynomial cannot say. A divisor is positive. Equal ones are one object."""
 
     kind: Literal["floordiv", "min", "max"]
     left: int
     right: int
-    low: int = field(compare=False)
-    high: int = field(compare=False)
+    low: int
+    high: int
 
     def text(self, declare: bool = False) -> str:
         return f"{self.kind}({size_text(self.left, declare)}, {size_text(self.right, declare)})"
+
+    @cached_property
+    def samples(self) -> tuple[int, ...]:
+        return tuple(map(_OPERATIONS[self.kind], _samples(self.left), _samples(self.right)))
 
 
 Factor = Symbol | Compound
@@ -60,6 +77,7 @@ Monomial = tuple[Factor, ...]
 Terms = Mapping[Monomial, int]
 
 _interned: WeakValueDictionary[frozenset[tuple[Monomial, int]], Size] = WeakValueDictionary()
+_compounds: WeakValueDictionary[tuple[str, int, int], Compound] = WeakValueDictionary()
 _interning = threading.Lock()
 
 # Shapes are typed as ints. At run time a size must not be one, or `range` and NumPy would read it.
@@ -95,8 +113,9 @@ def _add(a: int, b: int) -> int:
     return _from_terms(terms)
 
 
+@lru_cache(_REMEMBERED)
 def _sub(a: int, b: int) -> int:
-    return _add(a, _mul(b, -1))
+    return _add(a, -b)
 
 
 @lru_cache(_REMEMBERED)
@@ -104,7 +123,9 @@ def _mul(a: int, b: int) -> int:
     terms: dict[Monomial, int] = {}
     for first, scale in terms_of(a).items():
         for second, other in terms_of(b).items():
-            monomial = tuple(sorted(first + second, key=_key))
+            monomial = first + second
+            if first and second:
+                monomial = tuple(sorted(monomial, key=_key))
             terms[monomial] = terms.get(monomial, 0) + scale * other
     return _from_terms(terms)
 
@@ -118,13 +139,13 @@ def _floordiv(a: int, b: int) -> int:
         return quotient
     if least(b) < 1:
         return operator.index(a) // operator.index(b)
-    if least(rest) >= 0 and least(b - rest) > 0:
+    if at_least(rest, 0) and at_least(b - rest, 1):
         return quotient
-    if most(rest) < 0 and least(b + rest) >= 0:
+    if at_least(-rest, 1) and at_least(b + rest, 0):
         return quotient - 1
-    if most(a) <= 0:
+    if at_least(-a, 0):
         return -((b - 1 - a) // b)
-    return quotient + _quotient(rest, b) if least(rest) >= 0 else _quotient(a, b)
+    return quotient + _quotient(rest, b) if at_least(rest, 0) else _quotient(a, b)
 
 
 def _mod(a: int, b: int) -> int:
@@ -137,8 +158,8 @@ def _truediv(a: int, b: int) -> float:
 
 def _ge(a: int, b: int) -> bool:
     difference = a - b
-    if least(difference) >= 0 or most(difference) < 0:
-        return least(difference) >= 0
+    if at_least(difference, 0) or at_least(-difference, 1):
+        return at_least(difference, 0)
     tracer = current_tracer()
     if tracer is None:
         raise Undecided(f"whether {a} is below {b}")
@@ -217,8 +238,23 @@ class Size(_Integer):
         return frozenset(found)
 
     @cached_property
+    def samples(self) -> tuple[int, ...]:
+        """The values with every symbol at its typical, its least, and its greatest."""
+        totals = [0] * _SAMPLES
+        for monomial, scale in self.terms.items():
+            values = [scale] * _SAMPLES
+            for factor in monomial:
+                values = map(operator.mul, values, factor.samples)
+            totals = map(operator.add, totals, values)
+        return tuple(totals)
+
+    @cached_property
     def typical(self) -> int:
-        return evaluate(self, {symbol: symbol.typical for symbol in self.symbols})
+        return self.samples[0]
+
+    @cached_property
+    def text(self) -> str:
+        return _text(self, declare=False)
 
     @property
     def as_symbol(self) -> Symbol | None:
@@ -241,6 +277,13 @@ def least(size: int) -> int:
     return size.low if type(size) is Size else size
 
 
+def at_least(size: int, bound: int) -> bool:
+    """`least(size) >= bound`. Where a sample refutes that, it spares the search for a proof."""
+    if type(size) is not Size:
+        return size >= bound
+    return min(size.samples) >= bound and size.low >= bound
+
+
 def most(size: int) -> int:
     return -least(-size) if type(size) is Size else size
 
@@ -255,17 +298,17 @@ def symbols_of(sizes: Iterable[object]) -> frozenset[Symbol]:
 
 def smaller(a: int, b: int) -> int:
     """`min`, which stays an expression where the answer varies."""
-    if least(b - a) >= 0:
+    if at_least(b - a, 0):
         return a
-    if least(a - b) >= 0:
+    if at_least(a - b, 0):
         return b
     return _compound("min", a, b, min(least(a), least(b)), min(most(a), most(b)))
 
 
 def larger(a: int, b: int) -> int:
-    if least(a - b) >= 0:
+    if at_least(a - b, 0):
         return a
-    if least(b - a) >= 0:
+    if at_least(b - a, 0):
         return b
     return _compound("max", a, b, max(least(a), least(b)), max(most(a), most(b)))
 
@@ -303,6 +346,14 @@ def substitute(size: int, values: Mapping[Symbol, int]) -> int:
 
 def size_text(size: int, declare: bool = False) -> str:
     """With `declare`, each symbol has its least, typical and greatest value after it."""
+    return size.text if type(size) is Size and not declare else _text(size, declare)
+
+
+def _samples(size: int) -> tuple[int, ...]:
+    return size.samples if type(size) is Size else (size,) * _SAMPLES
+
+
+def _text(size: int, declare: bool) -> str:
     text = ""
     for monomial, scale in terms_of(size).items():
         parts = [factor.text(declare) for factor in monomial]
@@ -328,6 +379,11 @@ def _key(factor: Factor) -> str:
     return factor.text(declare=True)
 
 
+@lru_cache(_REMEMBERED)
+def _rank(monomial: Monomial) -> tuple[int, list[str]]:
+    return -len(monomial), [*map(_key, monomial)]
+
+
 def _from_terms(terms: Terms) -> int:
     kept = {monomial: scale for monomial, scale in terms.items() if scale}
     if kept.keys() <= {()}:
@@ -337,8 +393,7 @@ def _from_terms(terms: Terms) -> int:
         size = _interned.get(identity)
         if size is None:
             size = _interned[identity] = Size()
-            order = sorted(kept, key=lambda monomial: (-len(monomial), [*map(_key, monomial)]))
-            size.terms = {monomial: kept[monomial] for monomial in order}
+            size.terms = {monomial: kept[monomial] for monomial in sorted(kept, key=_rank)}
     return size
 
 
@@ -347,7 +402,9 @@ def _compound(kind: Literal["floordiv", "min", "max"], a: int, b: int, low: int,
         return low
     if kind != "floordiv":
         a, b = sorted((a, b), key=size_text, reverse=True)
-    return _from_terms({(Compound(kind, a, b, low, high),): 1})
+    with _interning:
+        compound = _compounds.setdefault((kind, a, b), Compound(kind, a, b, low, high))
+    return _from_terms({(compound,): 1})
 
 
 def _quotient(a: int, b: int) -> int:
@@ -399,6 +456,7 @@ def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
     return tuple(rest)
 
 
+@lru_cache(_REMEMBERED)
 def _lowest(size: int, depth: int) -> Fraction | int:
     """A lower bound: from each factor's range, or better, by what an operation means."""
     if type(size) is not Size:
@@ -408,11 +466,14 @@ def _lowest(size: int, depth: int) -> Fraction | int:
         return best
     operations = {f for monomial in size.terms for f in monomial if isinstance(f, Compound)}
     for operation in sorted(operations, key=lambda each: (-len(_key(each)), _key(each)))[:2]:
+        if best >= min(size.samples):
+            break
         if (relaxed := _relaxed(size, operation, depth - 1)) is not None:
             best = max(best, relaxed)
     return best
 
 
+@lru_cache(_REMEMBERED)
 def _by_ranges(size: Size) -> int:
     """Counting each factor from its least value lets terms cancel, as in a * b - a."""
     shifted: dict[Monomial, int] = {}

@@ -34,8 +34,9 @@ def kernel_definition(op: opencl.KernelOp, target: Target, preamble: Preamble) -
         return f"{head} {printer.body(block)}"
     signature = _signature(f"{name}_body", [*parameters, *(f"int {group}" for group in groups)])
     arguments = [*names.values(), *(f"get_group_id({axis})" for axis in range(len(groups)))]
+    body = printer.body(block).replace("{", f"{{ {preamble.use_no_lifetimes()};", 1)
     return (
-        f"static {preamble.use_kernel_body()} {signature} {printer.body(block)}\n"
+        f"static {preamble.use_kernel_body()} {signature} {body}\n"
         f"{head} {{\n  {name}_body({', '.join(arguments)});\n}}\n"
     )
 

@@ -47,6 +47,15 @@ _KERNEL_BODY = """\
 #define KERNEL_BODY inline __attribute__((always_inline))
 #endif"""
 
+# Intel's CPU runtime compiles regular expressions for each call that it meets, and clang marks the
+# lifetime of each variable with two calls, unless the function has an indirect goto.
+_NO_LIFETIMES = """\
+#if defined(cl_intel_vec_len_hint) && defined(__INTEL_LLVM_COMPILER)
+#define NO_LIFETIMES start: if (0) goto *&&start
+#else
+#define NO_LIFETIMES
+#endif"""
+
 ROUNDING_MACROS = {"floor": "FLOOR", "ceil": "CEIL", "trunc": "TRUNC", "round": "ROUND_EVEN"}
 
 # PoCL's own functions take ten to twenty instructions where the processor needs one.
@@ -101,6 +110,10 @@ class Preamble:
     def use_kernel_body(self) -> str:
         self._directives.add(_KERNEL_BODY)
         return "KERNEL_BODY"
+
+    def use_no_lifetimes(self) -> str:
+        self._directives.add(_NO_LIFETIMES)
+        return "NO_LIFETIMES"
 
     def use_rounding(self, function: str) -> str:
         self._directives.add(_ROUNDING)

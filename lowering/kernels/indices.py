@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 
 from clmlc.dialects.compute.index import Atom, Axis, Index
 from clmlc.dialects.sizes import (
-    least,
+    at_least,
     typical,
 )
 from clmlc.dialects.sizes.algebra import constant_term
@@ -140,8 +140,8 @@ class Indices:
         builder, value = self.builder, self.value(atom.operand)
         if atom.kind != "clamp":
             return builder.index("div" if atom.kind == "floordiv" else "rem", value, atom.divisor)
-        if least(atom.operand.low - atom.low) < 0:
+        if not at_least(atom.operand.low - atom.low, 0):
             value = builder.apply("max", value, builder.as_index(atom.low))
-        if least(atom.high - atom.operand.high) < 0:
+        if not at_least(atom.high - atom.operand.high, 0):
             value = builder.apply("min", value, builder.as_index(atom.high))
         return value
