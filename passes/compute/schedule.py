@@ -27,7 +27,7 @@ from clmlc.passes.compute.scheduling.cpu import cpu_schedules, has_ragged_rows
 from clmlc.passes.compute.scheduling.gpu import gpu_schedules
 from clmlc.passes.compute.scheduling.merge import merge_axes, merge_rows
 from clmlc.passes.compute.scheduling.problem import Problem
-from clmlc.target import Target
+from clmlc.target import DOT_PRODUCTS, Target
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,8 @@ def with_default_schedules(
 
 def tuning_key(kernel: Kernel, constants: frozenset[Hashable], target: Target) -> str:
     """Covers the default schedules in `kernel`, so a record lapses when they have improved."""
+    # Records from before "auto" had these features still hold, and `kernel` shows what they chose.
+    target = replace(target, features=tuple(set(target.features) - DOT_PRODUCTS))
     text = repr((list(kernel_lines(kernel)), sorted(map(str, constants)), target))
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 import pyopencl as cl
 
 from clmlc.runtime.devices import processor
-from clmlc.runtime.devices.drivers import is_pocl
+from clmlc.runtime.devices.drivers import is_intel_cpu, is_pocl
 from clmlc.runtime.devices.families import distance
 from clmlc.runtime.devices.loader import device_number
 from clmlc.runtime.devices.requirements import Capabilities
 from clmlc.runtime.devices.rules import BUILD_OPTIONS
+from clmlc.runtime.instructions.table import INSTRUCTIONS, candidates
 from clmlc.target import NAMED_TARGETS, Target
 
 _POINTER_BYTES = 8
@@ -34,6 +35,17 @@ def features_of(device: cl.Device) -> frozenset[str]:
         "pocl": is_pocl(device),
     }
     return frozenset(feature for feature, supported in present.items() if supported)
+
+
+def offers_of(device: cl.Device) -> frozenset[str]:
+    """What the spellings of optional instructions can need."""
+    offers = {*features_of(device), *device.extensions.split()}
+    if is_cpu(device):
+        offers |= processor.flags()
+        offers |= {f"lanes_{n}" for n in (8, 16) if device.native_vector_width_float >= n}
+    if is_intel_cpu(device):
+        offers.add("intel_cpu")
+    return frozenset(offers)
 
 
 def build_options(device: cl.Device) -> str:
@@ -66,7 +78,15 @@ def target_for(device: cl.Device) -> Target:
         image_from_buffer=nearest.image_from_buffer and alignment is not None,
         image_pitch_pixels=alignment[0] if alignment else nearest.image_pitch_pixels,
         fp64="fp64" in features,
+        features=(*nearest.features, *_instruction_features(device)),
     )
+
+
+def _instruction_features(device: cl.Device) -> list[str]:
+    """Of the spellings that will be tried first. If one fails its self-test, only speed suffers."""
+    offers = offers_of(device)
+    firsts = (first for each in INSTRUCTIONS for first in candidates(each, offers)[:1])
+    return [feature for spelling in firsts for feature in spelling.features]
 
 
 def identification(device: cl.Device) -> str:

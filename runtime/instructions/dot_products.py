@@ -12,6 +12,10 @@ _PREFIX = "clmlc_dot4_"
 _LANES = (1, 2, 4, 8, 16)
 _SIGN_BITS = "(int)0x80808080"
 
+# The functions that a spelling makes fast: see `Target.fast_dot_products`.
+_SMALL = ("dot4_small",)
+_US, _SS, _BOTH = (*_SMALL, "dot4_us"), (*_SMALL, "dot4_ss"), (*_SMALL, "dot4_us", "dot4_ss")
+
 Bodies = Mapping[str, str]
 """The statements of each kind's function, each after those that it calls."""
 
@@ -116,7 +120,7 @@ def _vnni_in_assembly(condition: str, native: tuple[int, ...], prefix: str, regi
     return _source(_only_if(condition), native, lambda lanes: _from_one("us", lanes, body))
 
 
-def _vnni_intrinsic(native: tuple[int, ...]) -> str:
+def _vnni_call(native: tuple[int, ...]) -> str:
     """LLVM 22 changed the operands from words to bytes."""
     head = _vector_types(native) + "".join(
         f"#if __clang_major__ < 22\n#define clmlc_operand{lanes} int{lanes}\n"
@@ -140,9 +144,9 @@ _MULTIPLY_ADDS = {
 }
 
 
-def _multiply_adds(macro: str, native: tuple[int, ...]) -> str:
+def _multiply_adds(flag: str, native: tuple[int, ...]) -> str:
     """pmaddubsw saturates unless the bytes are small, so the others are widened for pmaddwd."""
-    head = _only_if(f"defined({macro}) || defined(__SPIR__)") + _vector_types(native)
+    head = _only_if(f"defined(__{flag.upper()}__) || defined(__SPIR__)") + _vector_types(native)
     for lanes in native:
         bytes_, shorts = f"clmlc_bytes{lanes}", f"clmlc_shorts{lanes}"
         of_bytes, of_shorts = (f'\n    __asm__("llvm.x86.{x}");\n' for x in _MULTIPLY_ADDS[lanes])
@@ -189,7 +193,8 @@ def _scalar(head: str, bodies: Bodies) -> str:
 
 def _extension(name: str, extension: str, kind: str, result: str) -> Spelling:
     head = f"#pragma OPENCL EXTENSION {extension} : enable\n"
-    return Spelling(name, (extension,), _scalar(head, _from_one(kind, 1, f"return {result};")))
+    source = _scalar(head, _from_one(kind, 1, f"return {result};"))
+    return Spelling(name, (extension,), _US if kind == "us" else _SS, source)
 
 
 def _khronos() -> str:
@@ -244,48 +249,40 @@ __kernel void self_test(__global int *verdicts) {
 """
 
 _AVX512, _AVX2 = (4, 8, 16), (4, 8)
-_ARM, _QUALCOMM = "cl_arm_integer_dot_product", "cl_qcom_dot_product8"
-_QUALCOMM_CALL = "qcom_dot8_acc(as_uint(b), as_uint(a), {})"
+_QUALCOMM, _QUALCOMM_CALL = "cl_qcom_dot_product8", "qcom_dot8_acc(as_uint(b), as_uint(a), {})"
+_ARM, _ARM_WORDS = "cl_arm_integer_dot_product_{}int8", "as_char4(a), as_char4(b)"
+_ASSEMBLES_EVEX = "defined(__AVX512VL__) && __clang_major__ >= 7"
+_ASSEMBLES_VEX = "defined(__AVX2__) && __clang_major__ >= 12"
 
-DOT_PRODUCTS = Instruction(
-    _PREFIX,
-    (
-        Spelling(
-            "avx512_vnni",
-            ("pocl", "avx512_vnni", "avx512vl"),
-            _vnni_in_assembly("defined(__AVX512VL__) && __clang_major__ >= 7", _AVX512, "", "v"),
-        ),
-        Spelling("avx512_vnni", ("intel_cpu", "avx512_vnni", "lanes_16"), _vnni_intrinsic(_AVX512)),
-        Spelling(
-            "avx_vnni",
-            ("pocl", "avx_vnni"),
-            _vnni_in_assembly("defined(__AVX2__) && __clang_major__ >= 12", _AVX2, "%{vex%} ", "x"),
-        ),
-        Spelling("avx_vnni", ("intel_cpu", "avx_vnni", "lanes_8"), _vnni_intrinsic(_AVX2)),
-        *(
-            Spelling(name, (driver, name, f"lanes_{native[-1]}"), _multiply_adds(macro, native))
-            for name, macro, native in (
-                ("avx512bw", "__AVX512BW__", _AVX512),
-                ("avx2", "__AVX2__", _AVX2),
-            )
-            for driver in ("pocl", "intel_cpu")
-        ),
-        Spelling("neon_i8mm", ("pocl", "asimddp", "i8mm"), _neon(has_mixed_signs=True)),
-        Spelling("neon_dot", ("pocl", "asimddp"), _neon(has_mixed_signs=False)),
-        Spelling("dp4a", ("cl_nv_device_attribute_query",), _dp4a()),
-        # The self-test rejects a form whose accumulation saturates, and the next one adds apart.
-        _extension("qcom_dot_acc", _QUALCOMM, "us", _QUALCOMM_CALL.format("c")),
-        _extension("qcom_dot", _QUALCOMM, "us", _wrapped(1, "c", _QUALCOMM_CALL.format(0))),
-        Spelling("khr_dot", ("cl_khr_integer_dot_product",), _khronos()),
-        _extension(
-            "arm_dot_acc",
-            f"{_ARM}_accumulate_int8",
-            "ss",
-            "arm_dot_acc(as_char4(a), as_char4(b), c)",
-        ),
-        _extension(
-            "arm_dot", f"{_ARM}_int8", "ss", _wrapped(1, "c", "arm_dot(as_char4(a), as_char4(b))")
-        ),
+_SPELLINGS = (
+    Spelling(
+        "avx512_vnni",
+        ("pocl", "avx512_vnni", "lanes_16"),
+        _US,
+        _vnni_in_assembly(_ASSEMBLES_EVEX, _AVX512, "", "v"),
     ),
-    _SELF_TEST,
+    Spelling("avx512_vnni", ("intel_cpu", "avx512_vnni", "lanes_16"), _US, _vnni_call(_AVX512)),
+    Spelling(
+        "avx_vnni",
+        ("pocl", "avx_vnni", "lanes_8"),
+        _US,
+        _vnni_in_assembly(_ASSEMBLES_VEX, _AVX2, "%{vex%} ", "x"),
+    ),
+    Spelling("avx_vnni", ("intel_cpu", "avx_vnni", "lanes_8"), _US, _vnni_call(_AVX2)),
+    *(
+        Spelling(name, (driver, name, f"lanes_{native[-1]}"), _SMALL, _multiply_adds(name, native))
+        for name, native in (("avx512bw", _AVX512), ("avx2", _AVX2))
+        for driver in ("pocl", "intel_cpu")
+    ),
+    Spelling("neon_i8mm", ("pocl", "asimddp", "i8mm"), _BOTH, _neon(has_mixed_signs=True)),
+    Spelling("neon_dot", ("pocl", "asimddp"), _SS, _neon(has_mixed_signs=False)),
+    Spelling("dp4a", ("cl_nv_device_attribute_query",), _BOTH, _dp4a()),
+    # The self-test rejects a form whose accumulation saturates, and a later one adds apart.
+    _extension("qcom_dot_acc", _QUALCOMM, "us", _QUALCOMM_CALL.format("c")),
+    _extension("qcom_dot", _QUALCOMM, "us", _wrapped(1, "c", _QUALCOMM_CALL.format(0))),
+    _extension("arm_dot_acc", _ARM.format("accumulate_"), "ss", f"arm_dot_acc({_ARM_WORDS}, c)"),
+    _extension("arm_dot", _ARM.format(""), "ss", _wrapped(1, "c", f"arm_dot({_ARM_WORDS})")),
+    Spelling("khr_dot", ("cl_khr_integer_dot_product",), _BOTH, _khronos()),
 )
+
+DOT_PRODUCTS = Instruction(_PREFIX, _SPELLINGS, _SELF_TEST)

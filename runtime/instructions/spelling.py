@@ -20,6 +20,8 @@ class Spelling:
     needs: tuple[str, ...]
     """Without these it is never tried: extensions, the flags of a CPU device's processor, `pocl`,
     `intel_cpu`, and `lanes_8` or `lanes_16` where the driver compiles for vectors so wide."""
+    features: tuple[str, ...]
+    """What it gives the target "auto", for the compiler to choose among equivalent forms."""
     source: str
 
 

@@ -15,7 +15,7 @@ from clmlc.runtime.devices.drivers import driver_settings, is_pocl
 from clmlc.runtime.devices.pocl_cache import pocl_cache_problem
 from clmlc.runtime.devices.selection import describe
 from clmlc.runtime.devices.targets import build_options, is_cpu
-from clmlc.runtime.instructions.choice import Spellings
+from clmlc.runtime.programs.spellings import Spellings
 
 # pyopencl's public Program brings caches of its own, and warns about every build log.
 _Handle = _cl._Program  # pyright: ignore[reportPrivateUsage]

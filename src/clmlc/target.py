@@ -11,6 +11,16 @@ from clmlc.errors import Error
 KIB = 1024
 PRECISIONS = ("fp32", "fp16")
 
+DOT_PRODUCTS = frozenset({"dot4_small", "dot4_us", "dot4_ss"})
+"""The features that say which of these functions a device has an instruction for."""
+_SLOW_DOT_PRODUCTS = {
+    "cpu": ("dot4_us", "dot4_ss"),
+    "cpu-avx512": ("dot4_ss",),
+    "cpu-neon": ("dot4_us",),
+    "adreno": ("dot4_ss",),
+    "mali": ("dot4_us",),
+}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Rates:
@@ -133,6 +143,17 @@ class Target:
         for name in ("features", "quirks"):
             object.__setattr__(self, name, _sorted_names(name, getattr(self, name)))
         object.__setattr__(self, "rates", _as_rates(self.rates))
+
+    @property
+    def fast_dot_products(self) -> frozenset[str]:
+        """Those that `features` lists, or else those of most devices of the target's family.
+
+        The others are exact too, and cost up to twice as much. x86 without VNNI has only
+        `dot4_small`, which every target has.
+        """
+        family = self.name if self.kind == "cpu" else self.name.partition("-")[0]
+        usual = DOT_PRODUCTS.difference(_SLOW_DOT_PRODUCTS.get(family, ()))
+        return DOT_PRODUCTS.intersection(self.features) or usual
 
     def as_data(self) -> dict[str, Any]:
         """The fields as JSON data, less empty sets and default rates, so that a new feature, quirk

@@ -1,14 +1,11 @@
 """Chooses a device's spelling of each optional instruction that a program uses."""
 
-import os
-
 import pyopencl as cl
 
 from clmlc.errors import Error
-from clmlc.runtime.devices import processor
-from clmlc.runtime.devices.drivers import is_intel_cpu, load_drivers
+from clmlc.runtime.devices.drivers import load_drivers
 from clmlc.runtime.devices.selection import describe, devices_of
-from clmlc.runtime.devices.targets import build_options, features_of, is_cpu
+from clmlc.runtime.devices.targets import build_options, offers_of
 from clmlc.runtime.devices.verdicts import probe
 from clmlc.runtime.instructions.spelling import (
     PORTABLE,
@@ -17,7 +14,7 @@ from clmlc.runtime.instructions.spelling import (
     Instruction,
     Spelling,
 )
-from clmlc.runtime.instructions.table import INSTRUCTIONS
+from clmlc.runtime.instructions.table import INSTRUCTIONS, allowed, candidates
 
 _FAILURE_LIFETIME_SECONDS = 24 * 3600
 
@@ -41,41 +38,18 @@ class Spellings:
 
 def choose(instruction: Instruction, device: cl.Device) -> Spelling | None:
     """The first spelling that passes the self-test, or None for the portable form."""
-    asked = _asked_for()
-    forced = asked.intersection(each.name for each in instruction.spellings)
-    if PORTABLE in asked and not forced:
-        return None
-    problem = "it lacks the instruction"
-    for spelling in candidates(instruction, device):
-        if not forced or spelling.name in forced:
-            problem = _problem(spelling.source + instruction.self_test, device, retry=bool(forced))
-            if problem is None:
-                return spelling
-    if forced and PORTABLE not in asked:
+    names = allowed(instruction)
+    is_forced, problem = PORTABLE not in names, "it lacks the instruction"
+    for spelling in candidates(instruction, offers_of(device)):
+        problem = _problem(spelling.source + instruction.self_test, device, retry=is_forced)
+        if problem is None:
+            return spelling
+    if is_forced:
         raise Error(
-            f"{describe(device)} cannot use {' or '.join(sorted(forced))}: {problem}; "
+            f"{describe(device)} cannot use {' or '.join(sorted(names))}: {problem}; "
             f"unset {SETTING}, or set it to {PORTABLE}"
         )
     return None
-
-
-def candidates(instruction: Instruction, device: cl.Device) -> list[Spelling]:
-    """The spellings whose needs the device meets."""
-    offers = {*features_of(device), *device.extensions.split()}
-    if is_cpu(device):
-        offers |= processor.flags()
-        offers |= {f"lanes_{n}" for n in (8, 16) if device.native_vector_width_float >= n}
-    if is_intel_cpu(device):
-        offers.add("intel_cpu")
-    return [each for each in instruction.spellings if offers.issuperset(each.needs)]
-
-
-def _asked_for() -> set[str]:
-    asked = set(os.environ.get(SETTING, "").replace(",", " ").split())
-    known = [PORTABLE, *(each.name for group in INSTRUCTIONS for each in group.spellings)]
-    if unknown := sorted(asked.difference(known)):
-        raise Error(f"{SETTING} has {unknown[0]!r}; choose from {', '.join(dict.fromkeys(known))}")
-    return asked
 
 
 def _problem(test: str, device: cl.Device, *, retry: bool) -> str | None:
