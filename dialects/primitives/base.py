@@ -2,15 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self, cast
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, cast
 
 import numpy as np
 
 from clmlc.dialects.dtypes import DType, arithmetic_dtype, kind_of
 from clmlc.dialects.functions import Array
-from clmlc.dialects.sizes import Size, Symbol, least, symbols_of, typical
+from clmlc.dialects.sizes import Symbol, least, symbols_of, typical
 from clmlc.dialects.sizes.relations import broadcast_size, must_be_at_least, must_match
 
 Shape = tuple[int, ...]
@@ -68,15 +68,6 @@ class Primitive(ABC):
         """Those in the settings."""
         lists = (cast(Shape, each) for each in vars(self).values() if isinstance(each, tuple))
         return symbols_of(size for each in lists for size in each)
-
-    def with_sizes(self, change: Callable[[int], int]) -> Self:
-        """With `change` applied to each variable size in the settings."""
-        changed = {
-            name: tuple(change(x) if type(x) is Size else x for x in cast(Shape, each))
-            for name, each in vars(self).items()
-            if isinstance(each, tuple)
-        }
-        return replace(self, **changed)
 
     def work(self, operands: Sequence[Spec], result: Spec) -> int:
         """Roughly, the scalar operations that `compute` does."""

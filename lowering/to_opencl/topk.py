@@ -15,6 +15,7 @@ from xdsl.ir import SSAValue
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects import graph
 from clmlc.dialects.opencl.types import INT32
+from clmlc.dialects.sizes import larger, most, typical
 from clmlc.dialects.tensors import DType, dtype_of, shape_of, tensor_type
 from clmlc.lowering.kernels.builder import KernelBuilder
 from clmlc.lowering.to_opencl.host_builder import HostBuilder, is_empty
@@ -49,14 +50,14 @@ def lower_topk(host: HostBuilder, op: graph.TopKOp, data: SSAValue, result: SSAV
         return
     *outer, length = shape_of(data)
     rows = math.prod(outer)
-    wanted = min(length // _SHORTEST_SEGMENT, parallelism(host.target) // rows)
+    wanted = min(typical(length) // _SHORTEST_SEGMENT, parallelism(host.target) // typical(rows))
     if host.target.kind == "cpu":
-        wanted = min(wanted, length // (16 * op.k))
+        wanted = min(wanted, typical(length) // (16 * op.k))
     merges = math.ceil(math.log(max(wanted, 1), _WIDEST_MERGE))
     fan_in = int(wanted ** (1 / merges)) if merges else 1
     runs = fan_in**merges
-    segment = ceil_div(length, runs)
-    kept = min(op.k, segment)
+    kept = min(op.k, most(ceil_div(length, runs)))
+    segment = larger(ceil_div(length, runs), kept)
 
     def allocate_runs() -> list[SSAValue]:
         keys = host.allocate(op, tensor_type((rows, runs, kept), _key_dtype(dtype_of(data))))

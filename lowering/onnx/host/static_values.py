@@ -47,6 +47,11 @@ def type_of(value: Any) -> TypeProto:
     return tensor_type(value.dtype, value.shape)
 
 
+def _open_type(value: Any) -> TypeProto:
+    """Asks for no shape, which would fix its sizes."""
+    return tensor_type(value.dtype, None) if isinstance(value, Tensor) else type_of(value)
+
+
 def constant_of(value: Any) -> Array | None:
     if isinstance(value, Tensor):
         return value.array
@@ -55,7 +60,7 @@ def constant_of(value: Any) -> Array | None:
 
 def sequence_of(node: Node, items: Sequence[Any], element: TypeProto) -> StaticSequence:
     """`element` is the type to assume if there is no item to show it."""
-    element = type_of(items[0]) if items else element
+    element = _open_type(items[0]) if items else element
     return StaticSequence(items, without_shapes(element), node.builder.nodes)
 
 
@@ -105,7 +110,7 @@ def _split(node: Node) -> Any:
     pieces = x.split(axis, sizes)
     if split is None and not node.flag("keepdims", True):
         pieces = [piece.squeeze(axis) for piece in pieces]
-    return sequence_of(node, pieces, type_of(x))
+    return sequence_of(node, pieces, _open_type(x))
 
 
 @STATIC_CONTAINERS.define_node("ConcatFromSequence")

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from clmlc.dialects.primitives.base import require
+from clmlc.dialects.sizes.relations import broadcast_size
 from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.registry import Operators
 from clmlc.lowering.onnx.tensor import Tensor
@@ -54,7 +55,8 @@ def einsum(node: Node, *inputs: Tensor) -> Tensor:
     for x, labels in zip(inputs, labelled, strict=True):
         for label, size in zip(labels, x.shape, strict=True):
             if size != 1:
-                require(sizes.setdefault(label, size) == size, f"the sizes of {label!r} differ")
+                known = sizes.setdefault(label, size)
+                require(broadcast_size(known, size) is not None, f"the sizes of {label!r} differ")
     result, *rest = map(_with_distinct_labels, inputs, labelled)
     while rest:
         term = rest.pop(0)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from clmlc.dialects.primitives.base import require, require_shape
+from clmlc.dialects.sizes.relations import must_match
 from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.operators.arithmetic import floor_mod
 from clmlc.lowering.onnx.operators.indices import checked_indices, scatter_rows, take, take_along
@@ -30,7 +31,7 @@ def gather_elements(node: Node, data: Tensor, indices: Tensor) -> Tensor:
 def gather_nd(node: Node, data: Tensor, indices: Tensor) -> Tensor:
     batch = node.integer("batch_dims", 0)
     require(
-        0 <= batch < indices.rank and data.shape[:batch] == indices.shape[:batch],
+        0 <= batch < indices.rank and must_match(data.shape[:batch], indices.shape[:batch]),
         f"the data and the indices must share their first {batch} axes",
     )
     columns = _index_columns(indices, data.shape[batch:])

@@ -106,9 +106,12 @@ def split(node: Node, x: Tensor, lengths: Tensor | None = None) -> tuple[Tensor,
     if not sizes:
         total = x.shape[axis]
         require(node.integer("num_outputs", count) == count, f"it has {count} outputs")
-        require(node.opset >= 18 or total % count == 0, f"{total} does not divide by {count}")
-        each = ceil_div(total, count)
-        sizes = [max(0, min(each, total - part * each)) for part in range(count)]
+        if node.opset >= 18:
+            each = ceil_div(total, count)
+            sizes = [_clamped(total - part * each, 0, each) for part in range(count)]
+        else:
+            require(must_equal(total % count, 0), f"{total} does not divide by {count}")
+            sizes = [total // count] * count
     return tuple(x.split(axis, sizes))
 
 
@@ -192,7 +195,7 @@ def center_crop_pad(node: Node, x: Tensor, shape: Tensor) -> Tensor:
     low, high = [0] * x.rank, [0] * x.rank
     for axis, size in zip(node.integers("axes", range(x.rank)), shape.integers(), strict=True):
         change = size - x.shape[x.axis(axis)]
-        low[axis] = math.trunc(change / 2)
+        low[axis] = larger(change, 0) // 2 - larger(-change, 0) // 2
         high[axis] = change - low[axis]
     return pad_or_crop(x, low, high)
 

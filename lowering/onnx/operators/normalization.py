@@ -7,6 +7,7 @@ import numpy as np
 
 from clmlc.dialects import primitives
 from clmlc.dialects.primitives.base import require
+from clmlc.dialects.sizes.relations import must_equal, must_match
 from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.registry import Operators
 from clmlc.lowering.onnx.tensor import Tensor
@@ -66,7 +67,9 @@ def affine(x: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
     """Scales and shifts in the dtype of `x`, whose shape the parameters must not enlarge."""
     result = x * scale.cast(x.dtype)
     result = result if bias is None else result + bias.cast(x.dtype)
-    require(result.shape == x.shape, f"the scale and bias do not broadcast to {list(x.shape)}")
+    require(
+        must_match(result.shape, x.shape), f"the scale and bias do not broadcast to {list(x.shape)}"
+    )
     return result
 
 
@@ -94,7 +97,7 @@ def instance_normalization(node: Node, x: Tensor, scale: Tensor, bias: Tensor) -
 def group_normalization(node: Node, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
     groups = node.integer("num_groups")
     require(
-        x.rank >= 2 and groups > 0 and x.shape[1] % groups == 0,
+        x.rank >= 2 and groups > 0 and must_equal(x.shape[1] % groups, 0),
         f"the channels of {list(x.shape)} do not divide into {groups} groups",
     )
     size = x.shape[1] // groups

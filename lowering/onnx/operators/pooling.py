@@ -7,6 +7,7 @@ import numpy as np
 from clmlc.dialects import primitives
 from clmlc.dialects.primitives import Shape
 from clmlc.dialects.primitives.base import require, require_shape
+from clmlc.dialects.sizes import most
 from clmlc.lowering.onnx.errors import Unsupported
 from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.operators.indices import (
@@ -65,18 +66,18 @@ def averaged(node: Node, x: Tensor, counts_overhang: bool) -> Tensor:
     if not node.flag("count_include_pad") or 0 in counts:
         return _pool(x, trimmed, counts, "average", False)
     extents = [sum(each) for each in zip(geometry.low, x.shape[2:], geometry.high, strict=True)]
-    overhangs = any(
-        (count - 1) * stride + span > extent
+    beyond = [
+        (count - 1) * stride + span - extent
         for count, stride, span, extent in zip(
             counts, geometry.strides, geometry.spans, extents, strict=True
         )
-    )
-    if overhangs and max(geometry.dilations) > 1:
+    ]
+    if max(geometry.dilations) > 1 and any(each > 0 for each in beyond):
         raise Unsupported(
             "ONNX's tests and ONNX Runtime disagree on count_include_pad with ceil_mode and "
             "dilations; pad the input explicitly"
         )
-    if trimmed is geometry and not (overhangs and counts_overhang):
+    if trimmed is geometry and not (counts_overhang and max(map(most, beyond)) > 0):
         return _pool(x, geometry, counts, "average", True)
     sums = _window_sums(x.widen(), geometry, counts)
     divisor = sums.like(1)

@@ -5,6 +5,7 @@ import numpy as np
 
 from clmlc.dialects.dtypes import DType
 from clmlc.dialects.primitives.base import require
+from clmlc.dialects.sizes.relations import must_equal, must_match
 from clmlc.lowering.onnx.narrow import convert, decoded, is_narrow_integer
 from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.operators.convolution import conv
@@ -24,10 +25,10 @@ def spread(parameter: Tensor, x: Tensor, axis: int, block: int = 0) -> Tensor:
     axis = x.axis(axis)
     if block:
         result = parameter.repeat(axis, min(block, x.shape[axis])).slice(axis, 0, x.shape[axis])
-        fits = result.shape == x.shape
+        fits = must_match(result.shape, x.shape)
     else:
         result = parameter.along(axis, x.rank)
-        fits = parameter.size == x.shape[axis]
+        fits = must_equal(parameter.size, x.shape[axis])
     require(fits, f"parameters {list(parameter.shape)} do not fit axis {axis} of {list(x.shape)}")
     return result
 

@@ -85,7 +85,7 @@ def cumulative(node: Node, x: Tensor, axis_operand: Tensor) -> Tensor:
     step = -1 if node.flag("reverse") else 1
     x = x.slice(axis, step=step)
     if node.flag("exclusive") and x.size:
-        x = x.slice(axis, 0, -1).pad_axis(axis, 1, 0, identity)
+        x = x.pad_axis(axis, 1, 0, identity).slice(axis, 0, -1)
     return node.builder.apply(primitives.Scan(kind, axis), x).slice(axis, step=step)
 
 

@@ -1,84 +1,34 @@
-"""Resize and Upsample. All coordinates are worked out at compile time, one axis at a time."""
+"""Resize and Upsample. One axis at a time, by tables that kernels make if the axis varies."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from clmlc.dialects import primitives
 from clmlc.dialects.dtypes import extremes
-from clmlc.dialects.functions import Array
 from clmlc.dialects.primitives import Spec
 from clmlc.dialects.primitives.base import require, require_within_limits, resized
-from clmlc.dialects.sizes import Size, symbols_of
+from clmlc.dialects.sizes import least
+from clmlc.dialects.sizes.relations import peek
+from clmlc.lowering.onnx.builder import Builder
 from clmlc.lowering.onnx.errors import Unsupported
 from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.operators.indices import take
+from clmlc.lowering.onnx.operators.resize_axes import MAX_TAPS, TRANSFORMS, ResizedAxis
 from clmlc.lowering.onnx.registry import Operators
 from clmlc.lowering.onnx.tensor import Tensor
 
 OPERATORS = Operators()
 
-MAX_TAPS = 2**24
-"""Along one axis: the result's length times the inputs that each result is made of."""
-
 _UNROLLED_TAPS = 4
-_TRANSFORMS = (
-    "half_pixel",
-    "half_pixel_symmetric",
-    "pytorch_half_pixel",
-    "align_corners",
-    "asymmetric",
-    "tf_half_pixel_for_nn",
-    "tf_crop_and_resize",
-)
-
-
-@dataclass(frozen=True)
-class _Axis:
-    index: int
-    size: int
-    length: int
-    """The size after resizing."""
-    scale: np.float32
-    region: tuple[float, float] = (0.0, 1.0)
-
-    def coordinates(self, transform: str) -> Array:
-        """Where each result lies in the input. In float32, which decides how ties fall."""
-        require(self.length <= MAX_TAPS, f"an axis of {self.length} is too long to resize to")
-        index = np.arange(self.length, dtype=np.float32)
-        centred = (index + 0.5) / self.scale - 0.5
-        start, end = np.array(self.region, np.float32)
-        match transform:
-            case "asymmetric":
-                return index / self.scale
-            case "tf_half_pixel_for_nn":
-                return (index + 0.5) / self.scale
-            case "pytorch_half_pixel" if self.length == 1:
-                return index
-            case "half_pixel_symmetric":
-                return centred + self.size / 2 * (1 - self.length / (self.scale * self.size))
-            case "tf_crop_and_resize" if self.length == 1:
-                return index + 0.5 * (start + end) * (self.size - 1)
-            case "tf_crop_and_resize" | "align_corners":
-                reach = index * (end - start) * (self.size - 1) / max(self.length - 1, 1)
-                return start * (self.size - 1) + reach
-            case _:
-                return centred
-
-    @property
-    def is_whole(self) -> bool:
-        """Whether the scale is exactly the ratio of the sizes."""
-        if self.scale % 1 == 0 and self.length == self.size * int(self.scale):
-            return True
-        return bool(self.scale == np.float32(self.length) / np.float32(self.size))
 
 
 @OPERATORS.define("Upsample")
 def upsample(node: Node, x: Tensor, scales: Tensor | None = None) -> Tensor:
     factors = np.array(node.reals("scales")) if scales is None else scales.value()
     require(factors.size == x.rank, f"it needs {x.rank} scales, not {factors.size}")
-    axes = [_scaled(x, axis, scale) for axis, scale in enumerate(factors.flat)]
+    axes = [ResizedAxis.by_scale(a, x.shape[a], scale) for a, scale in enumerate(factors.flat)]
     mode = node.choice("mode", "nearest", "linear", "bilinear").removeprefix("bi")
     return _resample(node, x, axes, mode, "asymmetric", "towards_input")
 
@@ -102,15 +52,18 @@ def resize(
     if given[0] is sizes:
         axes = _sized(node, x, chosen, given[0].integers())
     else:
-        axes = [_scaled(x, *pair) for pair in zip(chosen, given[0].value().flat, strict=True)]
-    transform = node.choice("coordinate_transformation_mode", *_TRANSFORMS)
+        axes = [
+            ResizedAxis.by_scale(a, x.shape[a], scale)
+            for a, scale in zip(chosen, given[0].value().flat, strict=True)
+        ]
+    transform = node.choice("coordinate_transformation_mode", *TRANSFORMS)
     if transform == "tf_crop_and_resize" and roi is not None and roi.size:
         regions = roi.value().reshape(2, len(axes)).T.tolist()
         axes = [
             replace(axis, region=tuple(region)) for axis, region in zip(axes, regions, strict=True)
         ]
-    is_fractional = given[0] is scales and not all(axis.is_whole for axis in axes if axis.size)
-    if transform == "align_corners" and node.opset >= 19 and is_fractional:
+    is_disputed = transform == "align_corners" and node.opset >= 19 and given[0] is scales
+    if is_disputed and not all(axis.is_whole for axis in axes if axis.size):
         raise Unsupported(
             "ONNX's reference and ONNX Runtime disagree on align_corners with scales that give "
             "fractional sizes; give sizes instead of scales"
@@ -123,26 +76,17 @@ def resize(
     )
 
 
-def _scaled(x: Tensor, axis: int, factor: float) -> _Axis:
-    scale = np.float32(factor)
-    require(0 < scale < 2**31, f"a scale cannot be {factor}")
-    if type(x.shape[axis]) is Size and scale % 1 == 0 and x.shape[axis] * int(scale) < 2**24:
-        return _Axis(axis, x.shape[axis], x.shape[axis] * int(scale), scale)
-    return _Axis(axis, x.shape[axis], int(scale * np.float32(x.shape[axis])), scale)
-
-
-def _sized(node: Node, x: Tensor, axes: list[int], lengths: list[int]) -> list[_Axis]:
-    sizes = [x.shape[axis] for axis in axes]
-    scales = [np.float32(n) / np.float32(size or 1) for n, size in zip(lengths, sizes, strict=True)]
+def _sized(node: Node, x: Tensor, chosen: list[int], lengths: list[int]) -> list[ResizedAxis]:
+    axes = [ResizedAxis.to_length(a, x.shape[a], n) for a, n in zip(chosen, lengths, strict=True)]
     policy = node.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
-    if policy != "stretch":
-        scales = [min(scales) if policy == "not_larger" else max(scales)] * len(axes)
-        lengths = [int(scales[0] * size + 0.5) for size in sizes]
-    return list(map(_Axis, axes, sizes, lengths, scales))
+    if policy == "stretch":
+        return axes
+    scale = (min if policy == "not_larger" else max)(axis.ratio for axis in axes)
+    return [replace(axis, length=int(scale * int(axis.size) + 0.5), scale=scale) for axis in axes]
 
 
 def _resample(
-    node: Node, x: Tensor, axes: list[_Axis], mode: str, transform: str, rounding: str
+    node: Node, x: Tensor, axes: list[ResizedAxis], mode: str, transform: str, rounding: str
 ) -> Tensor:
     shape = x.shape
     for axis in axes:
@@ -151,36 +95,59 @@ def _resample(
     if 0 in shape:
         return node.builder.full(shape, 0, x.dtype)
     require(x.size, "it cannot make elements out of an empty tensor")
-    if symbols_of(x.shape) and (mode, transform, rounding) == ("nearest", "asymmetric", "floor"):
-        for axis in axes:
-            x = x.repeat(axis.index, int(axis.scale))
-        return x
-    places = {axis: axis.coordinates(transform) for axis in axes}
-    changed = [axis for axis in axes if not np.array_equal(places[axis], np.arange(axis.size))]
+    changed = [axis for axis in axes if not _is_kept(axis, transform)]
     if mode == "linear" and (named := _as_bilinear(node, x, changed, shape, transform)):
         return node.builder.apply(named, x)
+    # The tables of a fixed axis are made now, however long they are.
+    places = {a: a.places(node.builder if a.varies else Builder(), transform) for a in changed}
     result = x if mode == "nearest" or x.is_float else x.cast(np.float32)
     # Shrinking first keeps what lies between the axes small.
-    for axis in sorted(changed, key=lambda axis: (axis.scale, -axis.index)):
-        if mode == "nearest":
-            nearest = _nearest(places[axis], rounding, axis.scale).clip(0, axis.size - 1)
-            result = take(result, node.builder.constant(nearest, np.int32), axis.index)
-        else:
+    for axis in sorted(changed, key=lambda a: (peek(a.length) / peek(a.size), -a.index)):
+        if mode != "nearest":
             result = _blend(result.widen(), axis.index, *_taps(node, axis, places[axis], mode))
+        elif times := _repeats(axis, transform, rounding):
+            result = result.repeat(axis.index, times)
+        else:
+            nearest = _nearest(axis, places[axis], rounding)
+            result = take(result, _within(node.builder, nearest), axis.index)
     if result.is_float and not x.is_float:
         truncates = mode == "linear" and not node.flag("antialias")
         result = result.apply("trunc" if truncates else "round").clip(*extremes(x.dtype))
     result = result.cast(x.dtype)
     for axis in changed if transform == "tf_crop_and_resize" else ():
-        is_outside = node.builder.constant((places[axis] < 0) | (places[axis] > axis.size - 1))
+        is_outside = _within(node.builder, (places[axis] < 0) | (places[axis] > axis.size - 1))
         fill = node.real("extrapolation_value", 0.0)
         result = is_outside.along(axis.index, x.rank).select(fill, result)
     return result
 
 
+def _within(builder: Builder, table: Tensor) -> Tensor:
+    return table if table.array is None else builder.constant(table.array)
+
+
+def _is_kept(axis: ResizedAxis, transform: str) -> bool:
+    sample = axis.sample(transform)
+    return sample is not None and np.array_equal(
+        sample.places(Builder(), transform).value(), np.arange(sample.size)
+    )
+
+
+def _repeats(axis: ResizedAxis, transform: str, rounding: str) -> int | None:
+    """How often each input is its own nearest neighbour, if a variable axis is just repeated."""
+    if not axis.varies or (sample := axis.sample(transform)) is None:
+        return None
+    nearest, times = (
+        _nearest(sample, sample.places(Builder(), transform), rounding),
+        int(axis.ratio),
+    )
+    return times if np.array_equal(nearest.value(), np.arange(sample.length) // times) else None
+
+
 def _as_bilinear(
-    node: Node, x: Tensor, changed: list[_Axis], shape: tuple[int, ...], transform: str
+    node: Node, x: Tensor, changed: list[ResizedAxis], shape: tuple[int, ...], transform: str
 ) -> primitives.ResizeBilinear | None:
+    if any(axis.varies for axis in changed):
+        return None
     if transform == "pytorch_half_pixel" and all(axis.length > 1 for axis in changed):
         transform = "half_pixel"
     is_plain = transform in ("half_pixel", "asymmetric", "align_corners")
@@ -190,42 +157,46 @@ def _as_bilinear(
     return None
 
 
-def _nearest(places: Array, rounding: str, scale: np.float32) -> Array:
+def _nearest(axis: ResizedAxis, places: Tensor, rounding: str) -> Tensor:
     if rounding == "towards_input":
-        rounding = "ceil" if scale < 1 else "floor"
-    match rounding:
-        case "floor":
-            return np.floor(places)
-        case "ceil":
-            return np.ceil(places)
-        case "round_prefer_ceil":
-            return np.floor(places.astype(np.float64) + 0.5)
-        case _:
-            return np.ceil(places.astype(np.float64) - 0.5)
+        rounding = "ceil" if axis.ratio < 1 else "floor"
+    nearest = places.apply("ceil" if rounding == "ceil" else "floor")
+    if rounding.startswith("round"):
+        # Adding a half first would round.
+        middle = nearest + 0.5
+        is_past = places >= middle if rounding == "round_prefer_ceil" else places > middle
+        nearest += is_past.cast(places.dtype)
+    return nearest.clip(0, axis.size - 1).cast(np.int32)
 
 
-def _taps(node: Node, axis: _Axis, places: Array, mode: str) -> tuple[Array, Array]:
+def _taps(node: Node, axis: ResizedAxis, places: Tensor, mode: str) -> tuple[Tensor, Tensor]:
     """The indices and the weights of the inputs that make each result, both [length, taps]."""
-    squeeze = min(float(axis.scale), 1.0) if node.flag("antialias") else 1.0
+    squeeze = min(float(axis.ratio), 1.0) if node.flag("antialias") else 1.0
     reach = math.ceil((1 if mode == "linear" else 2) / squeeze)
-    require(2 * reach * axis.length <= MAX_TAPS, "the filter is too large")
-    indices = np.floor(places).astype(np.int64)[:, None] + np.arange(1 - reach, reach + 1)
-    distance = np.abs(indices - places[:, None]) * squeeze
+    require(2 * reach * least(axis.length) <= MAX_TAPS, "the filter is too large")
+    is_double = not axis.varies or node.inputs[0].dtype == np.float64
+    places = places.cast(np.float64 if is_double else np.float32).unsqueeze(1)
+    indices = places.apply("floor") + (
+        places.builder.iota((2 * reach,), 0, places.dtype) + 1 - reach
+    )
+    distance = abs(indices - places) * squeeze
     if mode == "linear":
-        weights = np.maximum(1 - distance, 0)
+        weights = (1 - distance).maximum(0)
     else:
         a = node.real("cubic_coeff_a", -0.75)
-        near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
+        near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
         far = a * (((distance - 5) * distance + 8) * distance - 4)
-        weights = np.where(distance <= 1, near, np.where(distance < 2, far, 0))
+        weights = (distance <= 1).select(near, (distance < 2).select(far, 0))
     if node.flag("exclude_outside"):
-        weights = weights * ((indices >= 0) & (indices < axis.size))
-    totals = weights.sum(1, keepdims=True)
-    return indices.clip(0, axis.size - 1), weights / np.where(totals == 0, 1, totals)
+        weights = ((indices >= 0) & (indices < axis.size)).select(weights, 0)
+    if node.flag("exclude_outside") or squeeze < 1:
+        totals = weights.sum([1])
+        weights /= totals.eq(0).select(1, totals)
+    return indices.clip(0, axis.size - 1).cast(np.int32), weights
 
 
-def _blend(x: Tensor, axis: int, indices: Array, weights: Array) -> Tensor:
-    index, weight = x.builder.constant(indices, np.int32), x.builder.constant(weights, x.dtype)
+def _blend(x: Tensor, axis: int, indices: Tensor, weights: Tensor) -> Tensor:
+    index, weight = _within(x.builder, indices), _within(x.builder, weights.cast(x.dtype))
     if index.shape[1] > _UNROLLED_TAPS:
         spread = weight.reshape(*weight.shape, *(1,) * (x.rank - axis - 1))
         return (take(x, index, axis) * spread).sum([axis + 1]).squeeze(axis + 1)

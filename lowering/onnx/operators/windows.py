@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects.primitives import Shape
 from clmlc.dialects.primitives.base import require
-from clmlc.dialects.sizes import larger, smaller
+from clmlc.dialects.sizes import larger, least, most, smaller
 from clmlc.dialects.sizes.relations import must_be_at_least
 from clmlc.lowering.onnx.builder import Builder
 from clmlc.lowering.onnx.node import Node
@@ -44,8 +44,10 @@ class Geometry:
             # An extra window must start inside the input or its low padding. ONNX's shape
             # inference and ONNX Runtime divide towards zero, so a negative room also rounds up.
             if ceil_mode or not must_be_at_least(room, 0):
-                most = smaller(ceil_div(room, stride) + 1, ceil_div(self.low[axis] + size, stride))
-                count = larger(count, most)
+                fitting = smaller(
+                    ceil_div(room, stride) + 1, ceil_div(self.low[axis] + size, stride)
+                )
+                count = larger(count, fitting)
             require(must_be_at_least(count, 0), "the window is larger than the padded input")
             counts.append(count)
         return tuple(counts)
@@ -55,10 +57,10 @@ class Geometry:
         axes: list[tuple[int, int, int]] = []
         for axis, (size, count) in enumerate(zip(sizes, counts, strict=True)):
             low, dilation = self.low[axis], self.dilations[axis]
-            travel = max(count - 1, 0) * self.strides[axis]
-            taps = min(self.window[axis], ceil_div(max(low + size - 1, 0), dilation) + 1)
-            high = max(travel + (taps - 1) * dilation + 1 - low - size, 0)
-            skipped = min(max(low - travel, 0) // dilation, taps - 1)
+            travel = larger(count - 1, 0) * self.strides[axis]
+            taps = min(self.window[axis], ceil_div(max(most(low + size) - 1, 0), dilation) + 1)
+            high = larger(travel + (taps - 1) * dilation + 1 - low - size, 0)
+            skipped = min(max(least(low - travel), 0) // dilation, taps - 1)
             axes.append((taps - skipped, low - skipped * dilation, high))
         window, lows, highs = zip(*axes, strict=True)
         return Geometry(window, self.strides, self.dilations, lows, highs)

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from xdsl.ir import Operation
 
+from clmlc.dialects.sizes import symbols_of
 from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, Node
 from clmlc.passes.compute.grouping.any_size import cuts_for_any_size, typical_members
 from clmlc.passes.compute.grouping.assemble import assemble
@@ -94,7 +95,7 @@ class _Choice(NamedTuple):
 
 
 def _grouped(run: Sequence[Member], costs: Costs, target: Target) -> list[Node]:
-    varies = any(member.stage.symbols for member in run)
+    varies = any(x.stage.symbols or any(map(symbols_of, x.shapes.values())) for x in run)
     models = typical_members(run) if varies else run
     best = [_Choice(0, 0, (), 0)]
     for stop in range(1, len(run) + 1):
