@@ -74,7 +74,10 @@ class Builder:
         listed = cast(Sequence[Any], values if isinstance(values, list | tuple) else [values])
         if symbols_of(listed):
             sizes = object_array(listed, (len(listed),) if listed is values else ())
-            return self._of_sizes(sizes, np.dtype(np.int64)).cast(dtype or np.int64)
+            whole, dtype = self._of_sizes(sizes, np.dtype(np.int64)), np.dtype(dtype or np.int64)
+            if dtype.kind != "i":
+                whole.sizes = None  # Following it into a float would take a guard.
+            return whole.cast(dtype)
         array = np.asarray(values, dtype)
         spec = Spec(array.shape, array.dtype)
         require_within_limits(spec)

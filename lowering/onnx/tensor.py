@@ -297,7 +297,7 @@ class Tensor:
         def place(index: int | None, default: int) -> int:
             if index is None:
                 return default
-            return max(index + size, lowest) if index < 0 else min(highest, index)
+            return max(index + size, lowest) if index < 0 else min(index, highest)
 
         first, last = (lowest, highest) if step > 0 else (highest, lowest)
         runs[axis] = Run.between(place(start, first), place(stop, last), step)

@@ -5,9 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NoReturn
 
-from clmlc.dialects.sizes import Size, Symbol, evaluate, least, symbols_of
+from clmlc._common.extents import MAX_SIZE
+from clmlc.dialects.sizes import Size, Symbol, evaluate, least, most, symbols_of
 from clmlc.dialects.sizes.algebra import Factor, terms_of
 from clmlc.dialects.sizes.relations import Guard
+
+_MOST_TRIED = 256
 
 
 class Restart(Exception):
@@ -64,10 +67,18 @@ class SizeTracer:
         """The symbols whose ranges the guards cut. Ranges simplify code, which guards cannot."""
         found: dict[Symbol, Symbol] = {}
         for guard in self.guards.values():
-            if not guard.is_equality and (direction := _direction(guard.size)):
-                (symbol,) = symbols_of([guard.size])
-                found[symbol] = _within(found.get(symbol, symbol), symbol, guard.size, direction)
+            if not guard.is_equality and len(symbols := symbols_of([guard.size])) == 1:
+                (symbol,) = symbols
+                found[symbol] = _within(found.get(symbol, symbol), symbol, guard.size)
         return {old: new for old, new in found.items() if new != old}
+
+    def limits(self) -> list[Guard]:
+        """Kernels count in 32 bits, also along the axes of tensors that are never stored."""
+        longest: list[int] = []
+        for size in self.axes:
+            if most(size) > MAX_SIZE and all(least(other - size) < 0 for other in longest):
+                longest = [*(other for other in longest if least(size - other) < 0), size]
+        return [Guard(MAX_SIZE - size, False, True, self.axes[size]) for size in longest]
 
     def _keep(self, size: int, is_equality: bool, is_required: bool) -> None:
         guard = Guard(size, is_equality, is_required, self.node)
@@ -102,12 +113,18 @@ def _rises(factor: Factor) -> bool:
     return factor.low >= 0 and has_constant_divisor and all(_direction(x) > 0 for x in operands)
 
 
-def _within(bounds: Symbol, symbol: Symbol, size: int, direction: int) -> Symbol:
-    """`bounds`, cut to the values of `symbol` at which `size` is at least 0."""
-    values = range(bounds.low, bounds.high + 1)
-    change = bisect_left(
-        values, True, key=lambda value: (evaluate(size, {symbol: value}) >= 0) == (direction > 0)
-    )
-    kept = values[change:] if direction > 0 else values[:change]
+def _within(bounds: Symbol, symbol: Symbol, size: int) -> Symbol:
+    """`bounds`, less values of `symbol` at its ends at which `size` is negative."""
+    values, direction = range(bounds.low, bounds.high + 1), _direction(size)
+
+    def holds(value: int) -> bool:
+        return evaluate(size, {symbol: value}) >= 0
+
+    if direction:
+        change = bisect_left(values, True, key=lambda value: holds(value) == (direction > 0))
+    else:
+        # As for n - (n + 1) // 2, which rises though its terms do not show it.
+        change = next((i for i, value in enumerate(values[:_MOST_TRIED]) if holds(value)), 0)
+    kept = values[change:] if direction >= 0 else values[:change]
     typical = min(max(bounds.typical, kept[0]), kept[-1])
     return replace(bounds, low=kept[0], high=kept[-1], typical=typical)

@@ -24,7 +24,7 @@ def import_variable(
         module = _attempt(import_at, shapes, tracer)
         narrowed = {} if module is None else tracer.narrowed()
         if module is not None and not narrowed and not _fix_doubtful_axes(tracer):
-            set_guards(module, tracer.guards.values(), fixed)
+            set_guards(module, [*tracer.guards.values(), *tracer.limits()], fixed)
             return module
         fixed += [
             f"{tracer.node or 'an output'} fixes {symbol.name} at {size}"

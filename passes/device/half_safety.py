@@ -16,6 +16,7 @@ from clmlc.dialects import graph
 from clmlc.dialects.device import CopyOp
 from clmlc.dialects.dtypes import kind_of
 from clmlc.dialects.functions import Array
+from clmlc.dialects.sizes import most
 from clmlc.dialects.tensors import dtype_of, shape_of
 from clmlc.passes.graph.kinds import MOVEMENTS, PRODUCTS
 
@@ -141,7 +142,7 @@ def _growth(op: Operation, operands: Sequence[_Growth]) -> _Growth:
         case graph.ReduceOp(kind="mul") | graph.ScanOp(kind="mul") | graph.ScatterOp(kind="mul"):
             return replace(combined, degree=math.inf)
         case graph.IotaOp():
-            exact = shape_of(op.result)[op.axis] <= _HALF_EXACT_INTEGERS
+            exact = most(shape_of(op.result)[op.axis]) <= _HALF_EXACT_INTEGERS
             return _Growth(1 if exact else math.inf)
         case graph.CastOp() if not operands:
             # A model that widens a half tensor does so because what follows needs it.

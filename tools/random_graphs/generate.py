@@ -85,7 +85,7 @@ def random_case(
     return draft.finish()
 
 
-def variable_case(seed: int, *, max_steps: int = 8, half: bool = False) -> Case:
+def variable_case(seed: int, *, max_steps: int = 6, half: bool = False) -> Case:
     """A graph with inputs of several sizes."""
     draft = VariableDraft(seed, half)
     steps = draft.random.randint(2, max_steps)

@@ -45,6 +45,8 @@ def _cpu_groups(schedule: Schedule, stage: Stage, target: Target) -> dict[str, i
     blocks = _blocks(schedule, stage)
     if schedule.groups > 1 or not blocks:
         return {}
-    terms = stage.size * max(sum(extent(node.over) for node in stage.reductions), 1)
+    # Kernels work this out too, in 32 bits, which the points fit and the terms may not.
+    depth = max(sum(extent(node.over) for node in stage.reductions), 1)
+    cores = ceil_div(stage.size, ceil_div(_TERMS_PER_CORE, depth))
     longest = max(blocks, key=lambda name: typical(blocks[name]))
-    return {longest: smaller(ceil_div(terms, _TERMS_PER_CORE), target.compute_units)}
+    return {longest: smaller(cores, target.compute_units)}
