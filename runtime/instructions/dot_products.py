@@ -177,14 +177,15 @@ def _multiply_adds(flag: str, native: tuple[int, ...]) -> str:
 
 
 def _neon(has_mixed_signs: bool) -> str:
-    def body(extension: str, instruction: str) -> str:
-        return _assembly(f".arch armv8.2-a+{extension}\\n{instruction} %0.4s, %1.16b, %2.16b", "w")
-
-    ss = body("dotprod", "sdot")
-    bodies = _from_both(4, body("i8mm", "usdot"), ss) if has_mixed_signs else _from_one("ss", 4, ss)
-    return _source(
-        _only_if("defined(__aarch64__) && __clang_major__ >= 11"), (4,), lambda _: bodies
+    """By their encodings: LLVM assembles the names only when it compiles for such a processor."""
+    registers = ",".join(map(str, range(32)))
+    numbers = rf".ifndef .Lv0\n.irp i,{registers}\n.set .Lv\\i,\\i\n.endr\n.endif\n"
+    sdot, usdot = (
+        _assembly(f"{numbers}.inst {code:#x} + .L%0 + .L%1 * 32 + .L%2 * 65536", "w")
+        for code in (0x4E809400, 0x4E809C00)
     )
+    bodies = _from_both(4, usdot, sdot) if has_mixed_signs else _from_one("ss", 4, sdot)
+    return _source(_only_if("defined(__aarch64__)"), (4,), lambda _: bodies)
 
 
 def _scalar(head: str, bodies: Bodies) -> str:
@@ -211,40 +212,47 @@ def _dp4a() -> str:
     return _scalar("", _from_both(1, us, ss))
 
 
+# Loops are kept whole, because building this is most of what a cold start pays.
 _SELF_TEST = """
+#define CHECK(kind, f, mask) { \\
+    int16 w = x & mask, right = vload16(kind, sums); \\
+    wrong |= f##_16(w, y, z) ^ right; \\
+    wrong.lo |= f##_8(w.lo, y.lo, z.lo) ^ right.lo; \\
+    wrong.s0123 |= f##_4(w.s0123, y.s0123, z.s0123) ^ right.s0123; \\
+    wrong.s01 |= f##_2(w.s01, y.s01, z.s01) ^ right.s01; \\
+    wrong.s0 |= f##_1(w.s0, y.s0, z.s0) ^ right.s0; \\
+  }
 #ifdef cl_intel_vec_len_hint
 __attribute__((intel_vec_len_hint(1)))
 #endif
 __kernel void self_test(__global int *verdicts) {
-  int item = get_global_id(0), a[16], b[16], c[16], wrong = 0;
-  uint state = verdicts[item] + item, extremes[4] = {0x80808080, 0x7f7f7f7f, 0xffffffff, 0};
-  for (int lane = 0; lane < 16; lane++) {
-    uint random[3];
-    for (int i = 0; i < 3; i++) random[i] = state = rotate(state * 747796405u + 2891336453u, 13u);
-    int mix = (item + 5 * lane) & 31;
-    a[lane] = as_int(mix < 16 ? extremes[mix & 3] : random[0]);
-    b[lane] = as_int(mix < 16 ? extremes[mix >> 2] : random[1]);
-    c[lane] = item < 32 ? INT_MAX : item < 64 ? INT_MIN : as_int(random[2]);
+  int item = get_global_id(0), zero = verdicts[item], a[16], b[16], c[16], sums[48];
+  uint state = item + 1;
+#pragma unroll 1
+  for (int lane = 0; lane < 16 + zero; lane++) {
+    uint mix = (item + 5 * lane) & 31, extremes = 0x00ff7f80, ones = 0x01010101;
+    state = state * 747796405u + 2891336453u;
+    uint random = state ^ state >> 15;
+    a[lane] = as_int(mix < 16 ? (extremes >> 8 * (mix & 3) & 255) * ones : random);
+    b[lane] = as_int(mix < 16 ? (extremes >> 8 * (mix >> 2) & 255) * ones : random * random);
+    c[lane] = item < 32 ? INT_MAX : item < 64 ? INT_MIN : as_int(state);
+    uint us = c[lane], ss = us, small = us;
+#pragma unroll 1
+    for (int shift = zero; shift < 32; shift += 8) {
+      int left = a[lane] >> shift, right = (char)(b[lane] >> shift);
+      us += (uchar)left * right;
+      ss += (char)left * right;
+      small += (left & 127) * right;
+    }
+    sums[lane] = as_int(us);
+    sums[16 + lane] = as_int(ss);
+    sums[32 + lane] = as_int(small);
   }
-  int16 x = vload16(0, a), y = vload16(0, b), z = vload16(0, c);
-#define CHECK(f, mask, byte) { \\
-    int sums[16]; \\
-    for (int lane = 0; lane < 16; lane++) { \\
-      uint sum = c[lane]; \\
-      for (int shift = 0; shift < 32; shift += 8) \\
-        sum += (byte)((a[lane] & mask) >> shift) * (char)(b[lane] >> shift); \\
-      sums[lane] = as_int(sum); \\
-    } \\
-    int16 w = x & mask, right = vload16(0, sums); \\
-    wrong |= any(f##_16(w, y, z) != right) | any(f##_8(w.lo, y.lo, z.lo) != right.lo); \\
-    wrong |= any(f##_4(w.s0123, y.s0123, z.s0123) != right.s0123); \\
-    wrong |= any(f##_2(w.s01, y.s01, z.s01) != right.s01); \\
-    wrong |= f##_1(w.s0, y.s0, z.s0) != right.s0; \\
-  }
-  CHECK(clmlc_dot4_us, -1, uchar)
-  CHECK(clmlc_dot4_ss, -1, char)
-  CHECK(clmlc_dot4_small, 0x7f7f7f7f, char)
-  verdicts[item] = !wrong;
+  int16 x = vload16(0, a), y = vload16(0, b), z = vload16(0, c), wrong = 0;
+  CHECK(0, clmlc_dot4_us, -1)
+  CHECK(1, clmlc_dot4_ss, -1)
+  CHECK(2, clmlc_dot4_small, 0x7f7f7f7f)
+  verdicts[item] = !any(wrong != 0);
 }
 """
 

@@ -8,6 +8,8 @@ from clmlc.runtime.instructions.dot_products import DOT_PRODUCTS
 from clmlc.runtime.instructions.spelling import PORTABLE, SETTING, Instruction, Spelling
 
 INSTRUCTIONS = (DOT_PRODUCTS,)
+FORMS = (PORTABLE, *dict.fromkeys(each.name for group in INSTRUCTIONS for each in group.spellings))
+"""What the user's setting may hold."""
 
 
 def candidates(instruction: Instruction, offers: Set[str]) -> list[Spelling]:
@@ -19,8 +21,7 @@ def candidates(instruction: Instruction, offers: Set[str]) -> list[Spelling]:
 def allowed(instruction: Instruction) -> set[str]:
     """The names of its forms that the user's setting holds, or all if it holds none."""
     asked = set(os.environ.get(SETTING, "").replace(",", " ").split())
-    known = [PORTABLE, *(each.name for group in INSTRUCTIONS for each in group.spellings)]
-    if unknown := sorted(asked.difference(known)):
-        raise Error(f"{SETTING} has {unknown[0]!r}; choose from {', '.join(dict.fromkeys(known))}")
+    if unknown := sorted(asked.difference(FORMS)):
+        raise Error(f"{SETTING} has {unknown[0]!r}; choose from {', '.join(FORMS)}")
     own = {PORTABLE, *(each.name for each in instruction.spellings)}
     return own & asked or own

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from clmlc.runtime.devices import rules
+from clmlc.runtime.instructions import spelling, table
 from clmlc.tools.export import c_text
 
 
@@ -17,6 +18,11 @@ def device_rules_header() -> str:
         "INTEL_PLATFORM": [c_text.string(rules.INTEL_PLATFORM)],
         "BUILD_OPTIONS": options,
         "INT64_WORDS": map(c_text.string, rules.INT64_WORDS),
+        "SETTING": [c_text.string(spelling.SETTING)],
+        "PORTABLE": [c_text.string(spelling.PORTABLE)],
+        "FORMS": [c_text.string(", ".join(table.FORMS))],
+        "SELF_TEST_ITEMS": [str(spelling.SELF_TEST_ITEMS)],
+        "INSTRUCTIONS": map(_instruction, table.INSTRUCTIONS),
     }
     lines = [
         f"#define CLMLC_{name} \\\n  " + ", \\\n  ".join(items) for name, items in macros.items()
@@ -35,6 +41,20 @@ def _family(family: rules.Family) -> str:
             str(family.understates_work_groups).lower(),
         ]
     )
+
+
+def _instruction(instruction: spelling.Instruction) -> str:
+    spellings = (
+        c_text.braces([c_text.string(each.name), _texts(each.needs), _lines(each.source)])
+        for each in instruction.spellings
+    )
+    listed = "(const spelling[])" + c_text.braces([*spellings, "{NULL, NULL, NULL}"])
+    return c_text.braces([c_text.string(instruction.prefix), listed, _lines(instruction.self_test)])
+
+
+def _lines(source: str) -> str:
+    lines = "".join(f" \\\n    {c_text.string(line)}," for line in source.splitlines())
+    return f"(const char *const[]){{{lines} NULL}}"
 
 
 def _texts(texts: Iterable[str]) -> str:

@@ -65,12 +65,17 @@ static bool is_pocl(const found_device *found) {
   return strstr(platform.text, CLMLC_POCL_PLATFORM) != NULL;
 }
 
+static bool is_intel_cpu(const found_device *found) {
+  uint64_t type = query_number(found, CL_DEVICE_TYPE) & ~(uint64_t)CL_DEVICE_TYPE_DEFAULT;
+  name platform = platform_name(found, CL_PLATFORM_NAME);
+  return type == CL_DEVICE_TYPE_CPU && strstr(platform.text, CLMLC_INTEL_PLATFORM);
+}
+
 /* GPUs with memory of their own, other GPUs, Intel's CPU runtime, PoCL, and then the rest. */
 static int rank(const found_device *found) {
   uint64_t type = query_number(found, CL_DEVICE_TYPE) & ~(uint64_t)CL_DEVICE_TYPE_DEFAULT;
-  name platform = platform_name(found, CL_PLATFORM_NAME);
   if (type == CL_DEVICE_TYPE_GPU) return query_number(found, CL_DEVICE_HOST_UNIFIED_MEMORY) ? 1 : 0;
-  if (type == CL_DEVICE_TYPE_CPU && strstr(platform.text, CLMLC_INTEL_PLATFORM)) return 2;
+  if (is_intel_cpu(found)) return 2;
   return is_pocl(found) ? 3 : 4;
 }
 
@@ -157,6 +162,7 @@ static void read_limits(const found_device *found, device *out) {
   offers->rounded_division =
       query_number(found, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
   offers->pocl = is_pocl(found);
+  out->is_intel_cpu = is_intel_cpu(found);
   name version = query_name(found, CL_DEVICE_VERSION);
   bool over_buffers = !strncmp(version.text, "OpenCL 2", strlen("OpenCL 2")) ||
                       has_extension(found, "image2d_from_buffer");

@@ -19,6 +19,7 @@ typedef struct {
   uint64_t local_memory;
   size_t pitch_alignment, base_alignment; /* In pixels; 0 without images over buffers. */
   bool understates_work_groups;
+  bool is_intel_cpu;
   bool shares_memory; /* Kernels work on host memory in place. */
 } device;
 

@@ -9,6 +9,7 @@
 #include "profile.h"
 #include "room.h"
 #include "signatures.h"
+#include "spellings.h"
 #include "weights.h"
 
 /* What the executables of one session share. */
@@ -18,6 +19,7 @@ typedef struct {
   resources owned;
   weights constants;
   cache binaries;
+  spellings chosen;
   native_library clml;
 } engine;
 

@@ -67,7 +67,6 @@ static void report_build(const device *on, cl_program program, cl_int status, cl
 }
 
 static cl_program from_source(const device *on, const char *source, clmlc_error *error) {
-  if (on->offers.pocl && !clmlc_pocl_has_room(error)) return NULL;
   cl_int status;
   cl_program program = on->api.clCreateProgramWithSource(on->context, 1, &source, NULL, &status);
   if (!clmlc_driver_did(on, status, "take the model's kernels", error)) return NULL;
@@ -78,7 +77,7 @@ static cl_program from_source(const device *on, const char *source, clmlc_error 
   return NULL;
 }
 
-cl_program clmlc_build_program(resources *owner, const cache *binaries, const char *source,
+static cl_program through_cache(resources *owner, const cache *binaries, const char *source,
                                clmlc_error *error) {
   const device *on = owner->on;
   build_options options = options_for(on);
@@ -95,4 +94,16 @@ cl_program clmlc_build_program(resources *owner, const cache *binaries, const ch
   }
   free(identity.data);
   return program && clmlc_own(owner, OWNED_PROGRAM, program, 0, error) ? program : NULL;
+}
+
+cl_program clmlc_build_program(resources *owner, const cache *binaries, spellings *chosen,
+                               const char *source, clmlc_error *error) {
+  const device *on = owner->on;
+  if (on->offers.pocl && !clmlc_pocl_has_room(error)) return NULL;
+  build_options options = options_for(on);
+  text whole = {0};
+  bool complete = clmlc_complete_source(on, binaries, options.text, chosen, source, &whole, error);
+  cl_program program = complete ? through_cache(owner, binaries, whole.data, error) : NULL;
+  free(whole.data);
+  return program;
 }

@@ -4,9 +4,10 @@
 
 #include "cache.h"
 #include "resources.h"
+#include "spellings.h"
 
 /* NULL on failure. */
-cl_program clmlc_build_program(resources *owner, const cache *binaries, const char *source,
+cl_program clmlc_build_program(resources *owner, const cache *binaries, spellings *chosen, const char *source,
                                clmlc_error *error);
 
 #endif

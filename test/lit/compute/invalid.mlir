@@ -257,3 +257,51 @@ func.func @main(%x: tensor<4xf32>) {
   %y = compute.view %x : tensor<4xf32> to tensor<5xf32>
   func.return
 }
+
+// -----
+
+func.func @main(%x: tensor<16xi32>) {
+  // expected-error @+1 {{a word is made of bytes}}
+  %y = compute.kernel(%x) {
+    in0 : tensor<16xi32>
+    out0 : tensor<4xi32>
+    stage [i: 4] { out0[i] = word(in0[i * 4 + byte]) }
+  }
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<16xi8>) {
+  // expected-error @+1 {{a word cannot hold another word or a reduction}}
+  %y = compute.kernel(%x) {
+    in0 : tensor<16xi8>
+    out0 : tensor<4xi32>
+    stage [i: 4] { out0[i] = word(cast<i8>(word(in0[i * 4 + byte]))) }
+  }
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<16xi8>) {
+  // expected-error @+1 {{beside a word, no axis can be named byte}}
+  %y = compute.kernel(%x) {
+    in0 : tensor<16xi8>
+    out0 : tensor<4xi32>
+    stage [byte: 4] { out0[byte] = word(in0[byte]) }
+  }
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<16xi8>) {
+  // expected-error @+1 {{dot4_ss does not take int8}}
+  %y = compute.kernel(%x) {
+    in0 : tensor<16xi8>
+    out0 : tensor<4xi32>
+    stage [i: 4] { out0[i] = cast<i32>(dot4_ss(in0[i], in0[i])) }
+  }
+  func.return
+}

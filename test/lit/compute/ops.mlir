@@ -53,3 +53,22 @@ func.func @grouped(%x: tensor<4x32xf32>) -> tensor<128xf32> {
   %z = compute.view %y : tensor<4x32xf32> to tensor<128xf32>
   func.return %z : tensor<128xf32>
 }
+
+// -----
+
+// CHECK-LABEL: @words
+func.func @words(%x: tensor<32xui8>, %w: tensor<4x8xi32>) -> tensor<4xi32> {
+  %y = compute.kernel(%x, %w) {
+    in0 : tensor<32xui8>
+    in1 : tensor<4x8xi32>
+    out0 : tensor<4xi32>
+    // CHECK:      stage [i: 4] over [k: 8] {
+    // CHECK-NEXT:   v0 = word(in0[k * 4 + byte])
+    // CHECK-NEXT:   v1 = dot4_us(v0, in1[i, k])
+    // CHECK-NEXT:   v2 = reduce add [k] (v1)
+    stage [i: 4] over [k: 8] {
+      out0[i] = reduce add [k] (dot4_us(word(in0[k * 4 + byte]), in1[i, k]))
+    }
+  }
+  func.return %y : tensor<4xi32>
+}

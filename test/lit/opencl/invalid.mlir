@@ -348,3 +348,25 @@ func.func @main(%x: tensor<4xf32>) {
   opencl.call "host" reads() writes(%y) payload [0] : tensor<1xui8>
   func.return
 }
+
+// -----
+
+opencl.kernel @k(%in: !opencl.buffer<f32, read>) work_group [1] {
+  // expected-error @+1 {{words are made of bytes}}
+  %p = opencl.words %in : !opencl.buffer<i32, read>
+}
+
+// -----
+
+opencl.kernel @k(%in: !opencl.buffer<i8, read>) work_group [1] {
+  // expected-error @+1 {{words are i32 in the same space}}
+  %p = opencl.words %in : !opencl.buffer<i32, write>
+}
+
+// -----
+
+opencl.kernel @k(%in: !opencl.buffer<i8, read>) work_group [1] {
+  %x = opencl.load %in[0] : i8
+  // expected-error @+1 {{dot4_us is not defined on int8}}
+  %y = opencl.apply dot4_us %x, %x : i8
+}

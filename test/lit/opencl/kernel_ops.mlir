@@ -64,3 +64,15 @@ opencl.kernel @memory(%in: !opencl.buffer<f16, read>, %source: !opencl.image<f16
 // CHECK-NEXT:   opencl.store %tile[8] aligned, %texel
 // CHECK-NEXT:   opencl.barrier global
 // CHECK-NEXT:   opencl.write_image %sink, %i, %i, %texel
+
+opencl.kernel @words(%in: !opencl.buffer<ui8, read>, %out: !opencl.buffer<i32, write>) work_group [1] {
+  %words = opencl.words %in : !opencl.buffer<i32, read>
+  %x = opencl.load %words[0] : vector<4xi32>
+  %y = opencl.apply dot4_us %x, %x : vector<4xi32>
+  opencl.store %out[0], %y
+}
+
+// CHECK:      opencl.kernel @words(
+// CHECK-NEXT:   %words = opencl.words %in : !opencl.buffer<i32, read>
+// CHECK-NEXT:   %x = opencl.load %words[0] : vector<4xi32>
+// CHECK-NEXT:   %y = opencl.apply dot4_us %x, %x : vector<4xi32>
