@@ -99,7 +99,8 @@ static bool make_kernels(executable *loaded, size_list launches, clmlc_error *er
     size_t program = source->steps.at[launches.at[i]].program;
     if (!built[program]) {
       const char *code = source->programs.at[program];
-      built[program] = clmlc_build_program(&loaded->owned, binaries, &loaded->shared->chosen, code, error);
+      built[program] =
+          clmlc_build_program(&loaded->owned, binaries, &loaded->shared->chosen, code, error);
     }
     if (!built[program] || !make_kernel(loaded, built[program], launches.at[i], error))
       return false;

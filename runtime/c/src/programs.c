@@ -78,7 +78,7 @@ static cl_program from_source(const device *on, const char *source, clmlc_error 
 }
 
 static cl_program through_cache(resources *owner, const cache *binaries, const char *source,
-                               clmlc_error *error) {
+                                clmlc_error *error) {
   const device *on = owner->on;
   build_options options = options_for(on);
   text identity = {0};

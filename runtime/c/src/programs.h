@@ -7,7 +7,7 @@
 #include "spellings.h"
 
 /* NULL on failure. */
-cl_program clmlc_build_program(resources *owner, const cache *binaries, spellings *chosen, const char *source,
-                               clmlc_error *error);
+cl_program clmlc_build_program(resources *owner, const cache *binaries, spellings *chosen,
+                               const char *source, clmlc_error *error);
 
 #endif
