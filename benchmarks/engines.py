@@ -25,8 +25,17 @@ class Settings:
 def open_clmlc(path, settings):
     import clmlc
 
-    session = clmlc.InferenceSession(path, **settings.clmlc_keywords)
-    return lambda feeds: session.run(None, feeds)
+    session = None
+
+    def run(feeds):
+        nonlocal session
+        if session is None:
+            # Without the shapes, a session may start with kernels that take any size.
+            shapes = {name: array.shape for name, array in feeds.items()}
+            session = clmlc.InferenceSession(path, shapes=shapes, **settings.clmlc_keywords)
+        return session.run(None, feeds)
+
+    return run
 
 
 def open_onnxruntime(path, settings):

@@ -138,4 +138,4 @@ class Plan:
     sizing: Sizing | None = None
     """Set if any size varies."""
     fixed_sizes: tuple[str, ...] = ()
-    """Says which nodes kept sizes from varying. An artifact does not store this."""
+    """Says which nodes fixed sizes, or cut their ranges. An artifact does not store this."""

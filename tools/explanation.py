@@ -35,6 +35,7 @@ from clmlc.passes.device.pipeline import device_passes, portable_passes
 from clmlc.passes.device.work import flops
 from clmlc.runtime.plan import Plan
 from clmlc.target import Target
+from clmlc.tools.size_report import SizeReport, size_reports
 
 FOLDED = "folded"
 
@@ -72,6 +73,8 @@ class Explanation:
     """Under "nodes" and "regions" by backend, and under "copies" and "memory"."""
     general_reasons: tuple[str, ...]
     """The parts of nodes' reasons that follow from the target alone."""
+    sizes: tuple[SizeReport, ...] = ()
+    """One for each variant, if any size is free to vary. The rest describes the first variant."""
 
 
 def explain(model: Model, **keywords: Any) -> Explanation:
@@ -79,7 +82,8 @@ def explain(model: Model, **keywords: Any) -> Explanation:
     if load_compiled(model) is not None:
         raise Error("a compiled model has no reasons in it; explain the .onnx it was made from")
     snapshot = _Snapshot()
-    plan = compile(model, extra_passes={"graph": [snapshot]}, **keywords).variants[0].plan
+    variants = compile(model, extra_passes={"graph": [snapshot]}, **keywords).variants
+    plan = variants[0].plan
     if not snapshot.modules:
         raise Error("this IR is past the graph level; explain the model that it was made from")
     module = snapshot.modules[0]
@@ -107,6 +111,7 @@ def explain(model: Model, **keywords: Any) -> Explanation:
         regions,
         {name: dict(counts) for name, counts in totals.items()},
         tuple(filter(None, general)),
+        size_reports(variants),
     )
 
 
@@ -205,7 +210,7 @@ def _copies(module: ModuleOp, plan: Plan) -> dict[str, int]:
     ]
     return {
         "between_scopes": len(between_scopes),
-        "between_scopes_bytes": sum(spec_of(type_).nbytes for type_ in between_scopes),
+        "between_scopes_bytes": sum(spec_of(type_).typical.nbytes for type_ in between_scopes),
         "between_regions": len(crossing),
         "between_regions_bytes": sum(tensor.nbytes for tensor in crossing),
         "precision_casts": sum(CONVERSION in op.attributes for op in ops),

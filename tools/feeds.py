@@ -3,12 +3,15 @@
 import argparse
 import re
 from collections.abc import Mapping, Sequence
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clmlc._common.extents import Extent, is_within
+from clmlc._compiling.sources import load_compiled
 from clmlc.errors import Error
 from clmlc.runtime.dtypes import element_dtype
 from clmlc.tools.console import progress
@@ -24,10 +27,19 @@ def feeds_for(inputs: Sequence[Input], arguments: argparse.Namespace) -> dict[st
     """The inputs that `options.add_inputs` and `options.add_shape` ask for."""
     if (feeds := given_feeds(inputs, arguments)) is not None:
         return feeds
-    feeds = random_feeds(inputs, shapes_of(arguments, inputs), arguments.seed)
+    shapes = shapes_of(arguments, inputs) or _compiled_shapes(inputs, arguments.model)
+    feeds = random_feeds(inputs, shapes, arguments.seed)
     if made := ", ".join(f"{name}={shape_text(array.shape)}" for name, array in feeds.items()):
         progress(f"no --inputs, so using random ones: {made}")
     return feeds
+
+
+def _compiled_shapes(inputs: Sequence[Input], model: Path) -> dict[str, Shape]:
+    """The ranges of an artifact that has some, since they need not include a size of 1."""
+    is_open = any(not isinstance(size, int) for each in inputs for size in each.shape or ())
+    module = load_compiled(model) if is_open else None
+    variable = (each for each in (module.variants if module else ()) if each.plan.sizing)
+    return next((each.shapes for each in variable), {})
 
 
 def given_feeds(inputs: Sequence[Input], arguments: argparse.Namespace) -> dict[str, Any] | None:
@@ -37,20 +49,24 @@ def given_feeds(inputs: Sequence[Input], arguments: argparse.Namespace) -> dict[
         return None
     feeds = read_feeds(inputs, sources)
     for name, shape in shapes_of(arguments, inputs).items():
-        if name not in feeds or np.shape(feeds[name]) != shape:
+        if name not in feeds or not is_within(np.shape(feeds[name]), shape):
             raise Error(f"--shape {name}={shape_text(shape)} does not describe the given inputs")
     return feeds
 
 
 def completed_shapes(
-    inputs: Sequence[Input], shapes: Mapping[str, Shape], open_size: int = 1
+    inputs: Sequence[Input],
+    shapes: Mapping[str, Shape],
+    open_size: int = 1,
+    batch: int | None = None,
 ) -> dict[str, Shape]:
     """`shapes`, and a shape for each other input whose rank is known.
 
     A named dimension has the size that `shapes` gives it in any input, or else `open_size`.
+    For a first dimension, `batch` takes the place of `open_size`.
     """
     by_name = {each.name: each for each in inputs}
-    sizes: dict[str, int] = {}
+    sizes: dict[str, Extent] = {}
     for name, shape in shapes.items():
         if name not in by_name:
             raise Error(f"the model has no input {name!r}; it has {', '.join(map(repr, by_name))}")
@@ -58,17 +74,27 @@ def completed_shapes(
             if isinstance(dimension, str):
                 sizes[dimension] = size
 
-    def size_of(dimension: int | str | None) -> int:
-        return dimension if isinstance(dimension, int) else sizes.get(dimension or "", open_size)
+    def size_of(axis: int, dimension: int | str | None) -> Extent:
+        if isinstance(dimension, int):
+            return dimension
+        default = open_size if axis or batch is None else batch
+        return sizes.setdefault(dimension, default) if dimension else default
 
-    ranked = {a.name: tuple(map(size_of, a.shape)) for a in inputs if a.shape is not None}
+    ranked = {
+        each.name: tuple(starmap(size_of, enumerate(each.shape)))
+        for each in inputs
+        if each.shape is not None
+    }
     return {**ranked, **shapes}
 
 
 def random_feeds(
     inputs: Sequence[Input], shapes: Mapping[str, Shape], seed: int = 0, open_size: int = 1
 ) -> dict[str, NDArray[Any]]:
-    """Normal floats, bytes of any value, and other integers 0 or 1, which suit any index."""
+    """Normal floats, bytes of any value, and other integers 0 or 1, which suit any index.
+
+    A range gives its greatest size.
+    """
     shapes = completed_shapes(inputs, shapes, open_size)
     generator = np.random.default_rng(seed)
     feeds: dict[str, NDArray[Any]] = {}
@@ -78,7 +104,7 @@ def random_feeds(
             raise Error(f"cannot make up {each.name!r}, of type {each.type}; give --inputs")
         if each.name not in shapes:
             raise Error(f"the rank of {each.name!r} is open; give --shape or --inputs")
-        shape = shapes[each.name]
+        shape = tuple(size[-1] if isinstance(size, range) else size for size in shapes[each.name])
         try:
             feeds[each.name] = _random_array(generator, shape, dtype)
         except (MemoryError, ValueError) as error:
@@ -87,7 +113,7 @@ def random_feeds(
 
 
 def _random_array(
-    generator: np.random.Generator, shape: Shape, dtype: np.dtype[Any]
+    generator: np.random.Generator, shape: tuple[int, ...], dtype: np.dtype[Any]
 ) -> NDArray[Any]:
     if is_float(dtype):
         values = generator.standard_normal(shape, np.float32)

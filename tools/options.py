@@ -76,7 +76,8 @@ def add_shape(parser: argparse.ArgumentParser) -> None:
         action="extend",
         default=[],
         metavar="[NAME=]1x128",
-        help="the shape of an input that has variable dimensions; may be repeated",
+        help="the shape of an input that has variable dimensions, in which a size may be a range, "
+        "such as 1..100; may be repeated",
     )
 
 

@@ -2,20 +2,16 @@
 
 import argparse
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
-from clmlc._common.extents import Extent, extent_of, extent_text
+from clmlc._common.extents import SHAPE_PATTERN, Extent, extent_text, extents_of
 from clmlc.errors import Error
 
 Shape = tuple[Extent, ...]
 
 _UNNAMED = ""
-_BETWEEN = r"\s*[xX\u00d7*,]\s*|\s+"
-_WORD = r"[\d.]+"
-_SIZES = rf"(?:{_WORD}(?:(?:{_BETWEEN}){_WORD})*)?"
-_SHAPE = rf"{_SIZES}|\[\s*{_SIZES}\s*,?\s*\]|\(\s*{_SIZES}\s*,?\s*\)"
-_NAMED_SHAPE = re.compile(rf"(.+?)\s*=\s*({_SHAPE})\s*(?:[,;]\s*|\Z)", re.DOTALL)
+_NAMED_SHAPE = re.compile(rf"(.+?)\s*=\s*({SHAPE_PATTERN})\s*(?:[,;]\s*|\Z)", re.DOTALL)
 
 
 class Input(Protocol):
@@ -31,21 +27,19 @@ class Input(Protocol):
 
 def parse_shapes(text: str) -> list[tuple[str, Shape]]:
     """Reads `a=1x128,b=[2, 3],c=1..4x3`, or one shape without a name."""
-    if text.strip() and re.fullmatch(_SHAPE, text.strip()):
+    if text.strip() and re.fullmatch(SHAPE_PATTERN, text.strip()):
         return [(_UNNAMED, _shape(text))]
     matches = list(_NAMED_SHAPE.finditer(text))
     if not text or "".join(match[0] for match in matches) != text:
-        raise argparse.ArgumentTypeError(f"{text!r} is not of the form input_ids=1x128")
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not of the form input_ids=1x128, or ids=1..3x1..100"
+        )
     return [(match[1], _shape(match[2])) for match in matches]
 
 
 def _shape(text: str) -> Shape:
-    return tuple(map(_dimension, re.findall(_WORD, text)))
-
-
-def _dimension(word: str) -> Extent:
     try:
-        return extent_of(word)
+        return extents_of(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 
@@ -78,3 +72,7 @@ def _only_input(inputs: Sequence[Input], shape: Shape) -> str:
 
 def shape_text(shape: Iterable[object]) -> str:
     return "x".join(map(extent_text, shape)) or "scalar"
+
+
+def shapes_text(shapes: Mapping[str, Shape]) -> str:
+    return " ".join(f"{name}={shape_text(shape)}" for name, shape in shapes.items())

@@ -1,16 +1,16 @@
 """What a module assumes of its variable sizes. A runtime checks it before each run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import cast
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr, TensorType, UnitAttr
 from xdsl.ir import Attribute, Operation
 
 from clmlc.dialects.graph.signature import text_of
-from clmlc.dialects.sizes import Size, Symbol
+from clmlc.dialects.sizes import Size, Symbol, symbols_of
 from clmlc.dialects.sizes.relations import Guard
 from clmlc.dialects.sizes.syntax import SizesAttr
-from clmlc.dialects.tensors import shape_of
+from clmlc.dialects.tensors import shape_of, varies
 from clmlc.errors import Error
 
 GUARDS = "graph.guards"
@@ -46,6 +46,19 @@ def symbol_sources(arguments: Iterable[Attribute]) -> dict[Symbol, tuple[int, in
             if isinstance(size, Size) and (symbol := size.as_symbol):
                 sources.setdefault(symbol, (position, axis))
     return sources
+
+
+def check_sizes(module: Operation, arguments: Sequence[Attribute]) -> None:
+    """Raises Error unless the guards are well formed, and a run's inputs give every symbol."""
+    sources = symbol_sources(arguments)
+    names = [symbol.name for symbol in sources]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise Error(f"the symbol {twice} has two different ranges")
+    fixed_sizes_of(module)
+    sizes = [size for each in arguments if varies(each) for size in shape_of(each)]
+    sizes += [guard.size for guard in guards_of(module)]
+    if unknown := sorted(x.text(declare=True) for x in symbols_of(sizes) - sources.keys()):
+        raise Error(f"no argument of @main has the size {unknown[0]}")
 
 
 def _items(module: Operation, name: str) -> tuple[Attribute, ...]:

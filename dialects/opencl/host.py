@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import (
     TensorType,
     i32,
 )
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
@@ -34,6 +35,7 @@ from xdsl.utils.hints import isa
 from clmlc._common.storage import ARENA_ALIGNMENT
 from clmlc.dialects.device import block_of, is_texture
 from clmlc.dialects.graph.constant import Content, DataAttr
+from clmlc.dialects.graph.guards import symbol_sources
 from clmlc.dialects.opencl.base import parse_value, parse_values, require
 from clmlc.dialects.opencl.kernel import KernelOp
 from clmlc.dialects.opencl.types import argument_type
@@ -151,6 +153,15 @@ class SizesOp(IRDLOperation):
 
     def __init__(self, count: int):
         super().__init__(result_types=[TensorType(i32, [count])])
+
+    def verify_(self) -> None:
+        owner = self.parent_op()
+        arguments = owner.function_type.inputs.data if isinstance(owner, FuncOp) else ()
+        count = len(symbol_sources(arguments))
+        require(
+            count > 0 and self.result.type == TensorType(i32, [count]),
+            f"it holds one i32 for each symbol of its function's arguments, which have {count}",
+        )
 
 
 @irdl_op_definition

@@ -30,6 +30,8 @@ class SizeTracer:
         self.learned: dict[Symbol, int] = {}
         self.axes: dict[int, str] = {}
         """Each variable size of a tensor, with the node that first gave it."""
+        self.narrowed_by: dict[Symbol, str] = {}
+        """The last node that `narrowed` found to cut each range."""
 
     def peek(self, size: int) -> int:
         return evaluate(size, self.example)
@@ -69,7 +71,10 @@ class SizeTracer:
         for guard in self.guards.values():
             if not guard.is_equality and len(symbols := symbols_of([guard.size])) == 1:
                 (symbol,) = symbols
-                found[symbol] = _within(found.get(symbol, symbol), symbol, guard.size)
+                before = found.get(symbol, symbol)
+                found[symbol] = _within(before, symbol, guard.size)
+                if found[symbol] != before:
+                    self.narrowed_by[symbol] = guard.node
         return {old: new for old, new in found.items() if new != old}
 
     def limits(self) -> list[Guard]:

@@ -31,6 +31,10 @@ def import_variable(
             for symbol, size in sorted(tracer.learned.items(), key=lambda item: item[0].name)
             if type(size) is not Size
         ]
+        fixed += [
+            f"{tracer.narrowed_by[old] or 'an output'} keeps {old.name} {_limits(old, new)}"
+            for old, new in narrowed.items()
+        ]
         changes = tracer.learned | {old: new.size for old, new in narrowed.items()}
         shapes = {
             name: shape and tuple(substitute(size, changes) for size in shape)
@@ -40,6 +44,12 @@ def import_variable(
     module = import_at(shapes)
     set_guards(module, (), fixed)
     return module
+
+
+def _limits(old: Symbol, new: Symbol) -> str:
+    lower = [f"at least {new.low}"] if new.low != old.low else []
+    upper = [f"at most {new.high}"] if new.high != old.high else []
+    return " and ".join(lower + upper)
 
 
 def _attempt(

@@ -81,7 +81,9 @@ class Executable:
         if self._described is None:
             offsets = {number: tensor.offset for number, tensor in enumerate(self._layout.tensors)}
             sized = plan_at(plan, plan.sizing, self._numbers, offsets)
-            self._described = replace(sized, arena_bytes=self._layout.arena_bytes)
+            self._described = replace(
+                sized, arena_bytes=self._layout.arena_bytes, images=self._layout.images
+            )
         return self._described
 
     def resize(self, inputs: Sequence[Any]) -> None:

@@ -10,7 +10,7 @@ from clmlc.errors import Error
 from clmlc.target import NAMED_TARGETS, PRECISIONS
 from clmlc.tools import options
 from clmlc.tools.feeds import read_feeds
-from clmlc.tools.shapes import Input, Shape, has_unnamed, shape_text, with_names
+from clmlc.tools.shapes import Input, Shape, has_unnamed, shapes_text, with_names
 from clmlc.tools.tables import format_table
 
 
@@ -62,15 +62,8 @@ def run(arguments: argparse.Namespace) -> None:
     )
     module.save(output)
     rows = [
-        (
-            plan.target.name,
-            plan.precision,
-            str(len(plan.steps)),
-            " ".join(
-                f"{port.name}={shape_text(plan.tensors[port.tensor].shape)}" for port in plan.inputs
-            ),
-        )
-        for plan in (variant.plan for variant in module.variants)
+        (x.plan.target.name, x.plan.precision, str(len(x.plan.steps)), shapes_text(x.shapes))
+        for x in module.variants
     ]
     print(format_table(("target", "precision", "steps", "inputs"), rows, right=["steps"]))
     print(f"wrote {output} ({output.stat().st_size / 1e6:.2f} MB)")

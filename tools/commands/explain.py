@@ -3,13 +3,17 @@
 import argparse
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
+from clmlc._compiling.options import options_for
 from clmlc._compiling.sources import load_compiled, open_ir, open_onnx
 from clmlc.lowering.onnx.errors import ValuesNeeded
 from clmlc.runtime.artifact.contents import Argument
-from clmlc.tools import options
+from clmlc.runtime.devices.selection import select_device
+from clmlc.runtime.devices.targets import target_for
+from clmlc.tools import options, size_report
 from clmlc.tools.console import emit, progress
 from clmlc.tools.explanation import Explanation, explain
 from clmlc.tools.feeds import completed_shapes, given_feeds
@@ -39,12 +43,27 @@ def _explain(arguments: argparse.Namespace) -> Explanation:
     inputs = open_onnx(model).signature.inputs
     shapes = options.shapes_of(arguments, inputs)
     feeds = given_feeds(inputs, arguments) or {}
-    shapes |= {name: value.shape for name, value in feeds.items() if hasattr(value, "shape")}
-    shapes = _with_smallest_shapes(inputs, shapes)
+    given = {name: x.shape for name, x in feeds.items() if hasattr(x, "shape")} | shapes
+    shapes = _with_smallest_shapes(inputs, given)
+    explanation, values = _with_needed_values(model, shapes, feeds, keywords)
+    if explanation.sizes or completed_shapes(inputs, given, 2) == completed_shapes(inputs, given):
+        return explanation
+    compiling = options_for(
+        arguments.target,
+        lambda: target_for(select_device(arguments.device)),
+        keywords["precision"],
+        clml_version=arguments.clml_version,
+    )
+    return replace(explanation, sizes=(size_report.of_open_sizes(model, given, values, compiling),))
+
+
+def _with_needed_values(
+    model: Path, shapes: Mapping[str, Shape], feeds: Mapping[str, Any], keywords: Mapping[str, Any]
+) -> tuple[Explanation, dict[str, Any]]:
     values: dict[str, Any] = {}
     while True:
         try:
-            return explain(model, shapes=shapes, values=values, **keywords)
+            return explain(model, shapes=shapes, values=values, **keywords), values
         except ValuesNeeded as needed:
             found = {name: feeds[name] for name in needed.names if name in feeds}
             if found.keys() <= values.keys():
@@ -89,7 +108,8 @@ def _as_text(explanation: Explanation) -> str:
         *_totals(explanation.totals),
         *(f"note:    {printable(reason)}" for reason in general),
     ]
-    return "\n\n".join((nodes, regions, "\n".join(summary)))
+    sizes = map(size_report.as_text, explanation.sizes)
+    return "\n\n".join((nodes, regions, *sizes, "\n".join(summary)))
 
 
 def _totals(totals: Mapping[str, Mapping[str, int]]) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any
 
 import pyopencl as cl
 
+from clmlc._common.extents import has_range
 from clmlc._compiling.options import options_for
 from clmlc._compiling.sources import load_compiled, open_onnx
 from clmlc._compiling.tuning_records import RecordFile, as_option
@@ -70,6 +71,8 @@ def _tune(arguments: argparse.Namespace) -> int:
     deadline = time.monotonic() + arguments.budget
     if load_compiled(arguments.model) is not None:
         raise Error("this model is compiled already; tune its .onnx file, and compile that again")
+    if has_range(shape for _, shape in arguments.shape):
+        raise Error("tune times kernels at fixed sizes, and takes no range; give --shape numbers")
     device = select_device(arguments.device)
     records = RecordFile.of(device)
     model, feeds = _prepare(arguments, device, as_option(records.read()))

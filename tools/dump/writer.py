@@ -6,8 +6,10 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
+from clmlc._common.contents import content_hash
 from clmlc._common.files import atomic_write
 from clmlc._common.termination import on_termination
 from clmlc.errors import Error
@@ -31,7 +33,7 @@ from clmlc.tools.tensor_files import write_npz
 
 def write_dump(session: InferenceSession, feeds: Mapping[str, Any], folder: Path) -> int:
     """Returns the number of regions. A dump that cannot be finished is removed."""
-    plan = session.plan_for(feeds)
+    plan = _with_fixed_sizes(session.plan_for(feeds))
     _prepare(folder)
     others = {file for file in dump_files(folder) if file.exists()}
 
@@ -45,6 +47,18 @@ def write_dump(session: InferenceSession, feeds: Mapping[str, Any], folder: Path
         except BaseException:
             discard()
             raise
+
+
+def _with_fixed_sizes(plan: Plan) -> Plan:
+    """A region alone has no inputs to take its sizes from, so those of this run become constant."""
+    if plan.sizing is None:
+        return plan
+    shapes = [plan.tensors[port.tensor].shape for port in plan.inputs]
+    sizes = np.array([shapes[each.port][each.axis] for each in plan.sizing.symbols], np.int32)
+    key, buffer, tensors = content_hash(sizes), plan.sizing.buffer, list(plan.tensors)
+    tensors[buffer] = replace(tensors[buffer], storage="constant", constant=key)
+    constants = {**plan.constants, key: sizes}
+    return replace(plan, tensors=tuple(tensors), constants=constants, sizing=None)
 
 
 def _write_regions(

@@ -18,6 +18,8 @@ from xdsl.passes import ModulePass, PassPipeline, get_pass_option_infos
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
+from clmlc._compiling.ranges import at_first_example, fixed_shapes
+from clmlc._compiling.symbols import with_ranges
 from clmlc._ir.text import decode, to_text
 from clmlc._ir.verification import verify
 from clmlc._ir.weights_file import (
@@ -27,6 +29,8 @@ from clmlc._ir.weights_file import (
     save_weights,
     weights_path,
 )
+from clmlc._serving.feeds import declared_shapes
+from clmlc.dialects.graph.guards import fixed_sizes_of
 from clmlc.errors import Error
 from clmlc.pipelines import PIPELINES, Pipeline, ToOpenCL
 from clmlc.tools.console import emit, progress
@@ -35,6 +39,7 @@ from clmlc.tools.opt.diagnostics import Diagnostic, LocatingParser, expectations
 from clmlc.tools.opt.pass_list import parse_passes
 from clmlc.tools.options import shapes_of
 from clmlc.tools.overwrites import Given, is_same_file, is_stream, model_files, refuse_overwrites
+from clmlc.tools.tables import printable
 from clmlc.universe import UNIVERSE
 
 _SEPARATOR = "// -----"
@@ -75,7 +80,7 @@ class OptDriver(xDSLOptMain):
             self._write([self._transform(self._import(path or piped))])
             return 0
         if self.args.shape:
-            raise Error("--shape is for ONNX input; the shapes in IR are fixed")
+            raise Error("--shape is for ONNX input; IR has its shapes already")
         data = path.read_bytes() if path else piped
         outcomes = [
             self._process_text(chunk, path)
@@ -107,13 +112,27 @@ class OptDriver(xDSLOptMain):
         return self.args.verify_diagnostics or self.args.parsing_diagnostics
 
     def _import(self, source: Path | bytes) -> ModuleOp:
+        from clmlc._compiling.driver import import_at
+        from clmlc._compiling.onnx_model import signature_of
         from clmlc.lowering.onnx.host.importer import HostImporter
         from clmlc.lowering.onnx.importer import import_model
         from clmlc.lowering.onnx.loading import load_model
         from clmlc.lowering.onnx.signature import inputs_of
 
         model = load_model(source)
-        return import_model(model, shapes_of(self.args, inputs_of(model)), dynamic=HostImporter())
+        shapes = shapes_of(self.args, inputs_of(model))
+        if (fixed := fixed_shapes(shapes)) is not None:
+            return import_model(model, fixed, dynamic=HostImporter())
+        signature = signature_of(model)
+        extents = declared_shapes(signature, shapes)
+        module = at_first_example(
+            signature,
+            extents,
+            lambda x: import_at(model, x, {}, with_ranges(signature, extents, x)),
+        )
+        for cause in fixed_sizes_of(module):
+            progress(printable(f"the IR is for a part of the ranges: {cause}"))
+        return module
 
     def _chunks(self, text: str) -> Iterator[str]:
         """The pieces of `text`, each padded with empty lines so that it keeps its line numbers."""

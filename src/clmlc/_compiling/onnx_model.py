@@ -5,6 +5,8 @@ import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from onnx import ModelProto
+
 from clmlc._common.cache import DiskCache, cache_key
 from clmlc._compiling.fingerprints import compiler_digest, model_digest
 from clmlc._compiling.module_cache import ModuleCache
@@ -26,8 +28,7 @@ class OnnxModel:
         self._model = self._opened.proto
         self._cache = DiskCache.from_environment()
         self._modules = ModuleCache(self._cache)
-        inputs, outputs = inputs_of(self._model), outputs_of(self._model)
-        self.signature = Signature(_arguments(inputs), _arguments(outputs))
+        self.signature = signature_of(self._model)
 
     def check(self) -> None:
         key = cache_key("supported", self._identity)
@@ -118,6 +119,10 @@ class OnnxModel:
         except MemoryError:
             raise Error("not enough memory to compile the model; try smaller shapes") from None
         return Variant(plan, dict(values))
+
+
+def signature_of(model: ModelProto) -> Signature:
+    return Signature(_arguments(inputs_of(model)), _arguments(outputs_of(model)))
 
 
 def _declared(variable: Shapes | None) -> list[tuple[str, list[str]]]:

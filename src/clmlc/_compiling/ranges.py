@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Callable, Hashable
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from clmlc._common.extents import has_range
 from clmlc._compiling.options import CompileOptions, Extents, Shapes
 from clmlc._compiling.sources import Specialiser
 from clmlc._compiling.symbols import open_axes, same_size_key, with_ranges
 from clmlc.errors import Error
 from clmlc.runtime.artifact.contents import Signature, Variant
 from clmlc.runtime.dtypes import Array
+
+Result = TypeVar("Result")
 
 MAX_VARIANTS = 8
 _MAX_POINTS = 1 << 18
@@ -34,7 +37,7 @@ def compile_extents(
         variable = with_ranges(source.signature, extents, example)
         return source.specialise(example, value_of, options, variable)
 
-    variants = [_first_variant(points, variant_at)]
+    variants = [at_first_example(source.signature, extents, variant_at)]
     left = ~points.settled_by(variants[0])
     while left.any():
         example = points.shapes(int(np.flatnonzero(left)[-1]))
@@ -52,15 +55,17 @@ def compile_extents(
 
 def fixed_shapes(extents: Extents) -> Shapes | None:
     """`extents`, unless there is a range among them."""
-    has_range = any(isinstance(size, range) for shape in extents.values() for size in shape or ())
-    return None if has_range else cast(Shapes, extents)
+    return None if has_range(extents.values()) else cast(Shapes, extents)
 
 
-def _first_variant(points: "_Points", variant_at: Callable[[Shapes], Variant]) -> Variant:
+def at_first_example(
+    signature: Signature, extents: Extents, attempt: Callable[[Shapes], Result]
+) -> Result:
+    """What `attempt` makes of the first shapes within the ranges that it does not refuse."""
     errors: list[Error] = []
-    for example in points.examples():
+    for example in _Points(signature, extents).examples():
         try:
-            return variant_at(example)
+            return attempt(example)
         except Error as error:
             errors.append(error)
     raise errors[0]

@@ -11,7 +11,7 @@ from clmlc._compiling.options import Extents, Shapes
 from clmlc.dialects.sizes import Size, Symbol
 from clmlc.runtime.artifact.contents import Signature
 
-_NO_BOUND = 2**30
+NO_BOUND = 2**30
 _USUAL_LENGTH = 96
 """Long enough for any register tile, and a multiple of them all, so that it favours none."""
 _SMALL_BATCH = 8
@@ -47,10 +47,10 @@ def with_symbols(signature: Signature, shapes: Shapes, *, roomy: bool = False) -
 
     def bounds(axis: InputAxis, size: Extent) -> tuple[int, int, int] | None:
         assert isinstance(size, int)
-        if size == 0 or size > _NO_BOUND or (size == 1 and axis.position):
+        if size == 0 or size > NO_BOUND or (size == 1 and axis.position):
             return None
         typical = _typical(axis, size, axes)
-        return 1, max(typical, size) if roomy else typical, _NO_BOUND
+        return 1, max(typical, size) if roomy else typical, NO_BOUND
 
     return _substituted(axes, shapes, shapes, bounds)
 

@@ -7,6 +7,7 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
+from clmlc.dialects.graph.guards import check_sizes
 from clmlc.dialects.provenance import nodes_of
 from clmlc.errors import Error
 
@@ -27,6 +28,12 @@ class InvalidIRError(Error):
 def verify(module: Operation) -> None:
     """Raises InvalidIRError unless `module` is well formed."""
     _verify_op(module, set(), {})
+    for op in module.ops if isinstance(module, ModuleOp) else ():
+        if isinstance(op, FuncOp) and op.sym_name.data == "main":
+            try:
+                check_sizes(module, op.function_type.inputs.data)
+            except Error as error:
+                raise InvalidIRError(op, str(error)) from None
 
 
 def _verify_op(op: Operation, visible: set[SSAValue], functions: _Signatures) -> None:

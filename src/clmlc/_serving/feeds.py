@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from clmlc._common.extents import Extent, extent_of, extent_text
+from clmlc._common.extents import Extent, extent_text, extents_of
 from clmlc._compiling.options import Extents, Shapes
 from clmlc.errors import Error
 from clmlc.runtime.artifact.contents import Argument, Signature
@@ -116,12 +116,9 @@ def _resolved(argument: Argument, named_sizes: Mapping[object, Extent]) -> tuple
 
 def _sizes(name: str, shape: Any) -> tuple[Extent, ...]:
     try:
-        return tuple(map(extent_of, shape.lower().split("x") if isinstance(shape, str) else shape))
-    except (TypeError, ValueError):
-        raise Error(
-            f"the shape of {name!r} must be whole numbers from 0 up, or ranges such as '1..100', "
-            f"not {shape!r}"
-        ) from None
+        return extents_of(shape)
+    except (TypeError, ValueError) as error:
+        raise Error(f"the shape of {name!r} must be whole numbers or ranges: {error}") from None
 
 
 def _require_shape(argument: Argument, shape: tuple[Extent, ...]) -> None:

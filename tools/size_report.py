@@ -1,0 +1,113 @@
+"""Which sizes of a compiled model vary, within what bounds, and what kept the others fixed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from clmlc._compiling.options import CompileOptions, Shapes
+from clmlc._compiling.ranges import fixed_shapes
+from clmlc._compiling.sources import Model, open_onnx
+from clmlc._compiling.symbols import NO_BOUND, with_symbols
+from clmlc._serving.feeds import declared_shapes
+from clmlc.errors import Error
+from clmlc.runtime.artifact.contents import Variant
+from clmlc.runtime.dtypes import Array
+from clmlc.tools.feeds import completed_shapes
+from clmlc.tools.shapes import Shape, shape_text
+from clmlc.tools.tables import format_table, printable
+
+_EXAMPLE_BATCH = 2
+_EXAMPLE_LENGTHS = (256, 96, 12)
+"""A model may need its sizes to be multiples of something, or to be short."""
+
+
+@dataclass(frozen=True)
+class SymbolSummary:
+    name: str
+    input: str
+    axis: int
+    low: int
+    high: int | None
+    typical: int
+    """The size that the kernels were scheduled for."""
+
+
+@dataclass(frozen=True)
+class GuardSummary:
+    condition: str
+    required: bool
+    """Whether the model itself needs it. Otherwise other sizes take other kernels."""
+
+
+@dataclass(frozen=True)
+class SizeReport:
+    """One variant."""
+
+    shapes: Mapping[str, str]
+    symbols: tuple[SymbolSummary, ...]
+    guards: tuple[GuardSummary, ...]
+    specialised: tuple[str, ...]
+    """Each node that fixed a size or cut its range."""
+
+
+def size_reports(variants: Sequence[Variant]) -> tuple[SizeReport, ...]:
+    """Empty if no size was meant to vary."""
+    if not any(each.plan.sizing or each.plan.fixed_sizes for each in variants):
+        return ()
+    return tuple(map(_report, variants))
+
+
+def of_open_sizes(
+    model: Model, given: Mapping[str, Shape], values: Mapping[str, Array], options: CompileOptions
+) -> SizeReport:
+    """What a session compiles once the sizes that the model leaves open begin to change."""
+    source = open_onnx(model)
+    inputs = [x for x in source.signature.inputs if x.name in given or not x.has_default]
+    errors: list[Error] = []
+    for length in _EXAMPLE_LENGTHS:
+        shapes = completed_shapes(inputs, given, length, _EXAMPLE_BATCH)
+        example: Shapes = fixed_shapes(declared_shapes(source.signature, shapes)) or {}
+        try:
+            variable = with_symbols(source.signature, example)
+            return _report(source.specialise(example, values.get, options, variable))
+        except Error as error:
+            errors.append(error)
+    return SizeReport({}, (), (), (f"every size stays fixed, because {errors[0]}",))
+
+
+def _report(variant: Variant) -> SizeReport:
+    plan, sizing = variant.plan, variant.plan.sizing
+    symbols = tuple(
+        SymbolSummary(x.name, plan.inputs[x.port].name, x.axis, x.low, _bound(x.high), x.typical)
+        for x in (sizing.symbols if sizing else ())
+    )
+    guards = tuple(
+        GuardSummary(x.message, x.is_required) for x in (sizing.guards if sizing else ())
+    )
+    shapes = {name: shape_text(map(_open_ended, shape)) for name, shape in variant.shapes.items()}
+    return SizeReport(shapes, symbols, guards, plan.fixed_sizes)
+
+
+def _bound(high: int) -> int | None:
+    return None if high >= NO_BOUND else high
+
+
+def _open_ended(extent: int | range) -> object:
+    return "?" if isinstance(extent, range) and not _bound(extent[-1]) else extent
+
+
+def as_text(report: SizeReport) -> str:
+    shapes = " ".join(f"{name}={shape}" for name, shape in report.shapes.items())
+    rows = [
+        (x.name, x.input, str(x.axis), str(x.low), str(x.high or "any"), str(x.typical))
+        for x in report.symbols
+    ]
+    header = ("symbol", "input", "axis", "least", "most", "scheduled for")
+    notes = [
+        *(
+            f"guard:   {x.condition}{'' if x.required else ', or else other kernels run'}"
+            for x in report.guards
+        ),
+        *(f"limit:   {cause}" for cause in report.specialised),
+    ]
+    table = [format_table(header, rows, right=header[2:])] if rows else []
+    return "\n".join([printable(f"sizes:   {shapes or 'fixed'}"), *table, *map(printable, notes)])
