@@ -39,7 +39,7 @@ def _compiled_shapes(inputs: Sequence[Input], model: Path) -> dict[str, Shape]:
     is_open = any(not isinstance(size, int) for each in inputs for size in each.shape or ())
     module = load_compiled(model) if is_open else None
     variable = (each for each in (module.variants if module else ()) if each.plan.sizing)
-    return next((each.shapes for each in variable), {})
+    return next((each.shapes for each in variable), dict[str, Shape]())
 
 
 def given_feeds(inputs: Sequence[Input], arguments: argparse.Namespace) -> dict[str, Any] | None:

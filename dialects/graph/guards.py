@@ -1,6 +1,6 @@
 """What a module assumes of its variable sizes. A runtime checks it before each run."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import cast
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr, TensorType, UnitAttr
@@ -69,7 +69,7 @@ def _items(module: Operation, name: str) -> tuple[Attribute, ...]:
 
 
 def _guard(item: Attribute) -> Guard:
-    fields = item.data if isinstance(item, DictionaryAttr) else {}
+    fields: Mapping[str, Attribute] = item.data if isinstance(item, DictionaryAttr) else {}
     size = fields.get("zero") or fields.get("nonnegative")
     if not isinstance(size, SizesAttr) or len(size.data.sizes) != 1:
         raise Error(f"each of {GUARDS} must have one size under `zero` or `nonnegative`")

@@ -70,10 +70,10 @@ def test_attention_is_right_at_its_ends_and_between(run, attention_module, targe
 @pytest.mark.parametrize("target", ["cpu", "adreno-740", "adreno-740:fp16"])
 def test_convolutions_take_any_height_and_width(run, target):
     model = image_network()
-    module = clmlc.compile(model, target, shapes={"input0": "1..2x3x5..70x5..90"})
+    module = clmlc.compile(model, target, shapes={"input0": "1..2x3x1..70x1..90"})
     (variant,) = module.variants
     assert bool(variant.plan.images) == (target != "cpu")
-    for shape in ((1, 3, 5, 5), (1, 3, 33, 18), (2, 3, 70, 90)):
+    for shape in ((1, 3, 1, 1), (1, 3, 33, 18), (2, 3, 70, 90)):
         feeds = {"input0": normal(*shape)}
         outputs = run(module, feeds.values()).outputs
         assert_close(outputs, reference_outputs(model, feeds), variant.plan.precision)

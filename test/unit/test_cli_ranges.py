@@ -127,9 +127,9 @@ def test_explain_says_what_limits_the_axes_that_a_model_leaves_open(tmp_path):
     (sizes,) = succeed("explain", model, "--target", "cpu", "--format", "json").json["sizes"]
     assert [(x["name"], x["low"], x["high"]) for x in sizes["symbols"]] == [
         ("n", 1, None),
-        ("length", 3, None),
+        ("length", 2, None),
     ]
-    assert "node 'y_node' (MaxPool) keeps length at least 3" in sizes["specialised"]
+    assert "node 'y_node' (MaxPool) keeps length at least 2" in sizes["specialised"]
     assert "node 'w_node' (Add) fixes m at 2" in sizes["specialised"]
 
 

@@ -27,15 +27,16 @@ def extents_of(shape: Any) -> tuple[Extent, ...]:
 
 def extent_of(given: Any) -> Extent:
     """From a number, "LOW..HIGH", a pair of those two, or a `range`. Raises ValueError."""
+    ends: list[int]
     try:
         if isinstance(given, range):
-            ends = (given[0], given[-1]) if given.step == 1 else ()
+            ends = [given[0], given[-1]] if given.step == 1 else []
         else:
             parts = re.split(_TO, given.strip()) if isinstance(given, str) else given
             pair = cast(Sequence[Any], parts if isinstance(parts, list | tuple) else [parts])
-            ends = tuple(operator.index(as_whole(end)) for end in pair)
+            ends = [operator.index(as_whole(end)) for end in pair]
     except (TypeError, IndexError):
-        ends = ()
+        ends = []
     if len(ends) not in (1, 2) or not 0 <= ends[0] <= ends[-1]:
         raise ValueError(f"the size {given!r} is not a whole number, or a range such as 1..100")
     if ends[0] == ends[-1]:
