@@ -6,6 +6,7 @@ from xdsl.ir import Operation, SSAValue
 
 from clmlc.dialects import graph
 from clmlc.dialects.dtypes import kind_of
+from clmlc.dialects.sizes import least
 from clmlc.dialects.tensors import dtype_of
 from clmlc.passes.graph.kinds import MOVEMENTS
 
@@ -24,7 +25,9 @@ class LowerBounds:
         return self._known.get(value, -math.inf)
 
     def visit(self, op: Operation) -> None:
-        if isinstance(op, graph.GraphOp | graph.ConstantOp) and kind_of(dtype_of(op.result)) == "f":
+        if isinstance(op, graph.SizeListOp):
+            self._known[op.result] = min(map(least, op.primitive.values), default=0)
+        elif isinstance(op, graph.GraphOp | graph.ConstantOp) and _is_float(op.result):
             bound = self._bound(op)
             self._known[op.result] = -math.inf if math.isnan(bound) else bound
 
@@ -41,6 +44,10 @@ class LowerBounds:
                 return lows[0]
             case _:
                 return min(lows) if isinstance(op, MOVEMENTS) else -math.inf
+
+
+def _is_float(value: SSAValue) -> bool:
+    return kind_of(dtype_of(value)) == "f"
 
 
 def _elementwise_bound(op: graph.ElementwiseOp, lows: list[float]) -> float:
