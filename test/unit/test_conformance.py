@@ -14,7 +14,9 @@ from clmlc.tools.conformance import node_tests, run_test
 
 pytestmark = pytest.mark.usefixtures("default_driver")
 
-ONE_IN = 25
+PERCENT = 22
+PARTS = 16
+"""So that the workers can share the sample."""
 KNOWN = Path(__file__).with_name("conformance_exceptions.txt")
 
 
@@ -23,12 +25,19 @@ def cases():
     return {case.name: case for case in node_tests()}
 
 
-def test_the_sample_passes_on_the_device_but_for_the_known_exceptions(cases):
+def sample_of(cases):
+    return [case for name, case in cases.items() if zlib.crc32(name.encode()) % 100 < PERCENT]
+
+
+def test_the_sample_is_at_least_a_fifth(cases):
+    assert 5 * len(sample_of(cases)) >= len(cases) > 1000
+
+
+@pytest.mark.parametrize("part", range(PARTS))
+def test_the_sample_passes_on_the_device_but_for_the_known_exceptions(cases, part):
     lines = (line for line in KNOWN.read_text().splitlines() if not line.startswith("#"))
     known = dict(line.split() for line in lines)
-    sample = [case for name, case in cases.items() if zlib.crc32(name.encode()) % ONE_IN == 0]
-    assert len(sample) > 50
-    outcomes = map(run_test, sample)
+    outcomes = map(run_test, sample_of(cases)[part::PARTS])
     assert [each for each in outcomes if each.status != known.get(each.name, "device")] == []
 
 
