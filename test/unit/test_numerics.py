@@ -12,6 +12,7 @@ from support import assert_close, reference_outputs, require_driver
 
 import clmlc
 from clmlc import pipelines
+from clmlc.dialects.sizes import Symbol
 from clmlc.lowering.onnx.importer import import_model
 from clmlc.target import named_target
 from clmlc.tools.cli import main
@@ -66,8 +67,8 @@ def check(statements, outputs, feeds, run, **constants):
     assert_close(run(model, feeds), reference_outputs(model, feeds))
 
 
-def compute_ir(model, **options):
-    module = import_model(model, {})
+def compute_ir(model, shapes=None, **options):
+    module = import_model(model, shapes or {})
     pipelines.lower(module, "compute", pipelines.Options(named_target("cpu"), **options))
     return str(module)
 
@@ -244,6 +245,31 @@ def test_networks_keep_their_fast_forms_away_from_magnifying_ops():
     assert (default.count("direct_mul"), default.count("exact_")) == (1, 0)
     assert strict.count("direct_mul") == 2
     assert "exact_exp" in strict and "exact_div" in strict
+
+
+def test_a_mean_over_variable_axes_magnifies_nothing():
+    model = parse("""
+        g (float[1, 4, h, w] x) => (float[] y) {
+            a = Sigmoid(x) y = GlobalAveragePool(a)
+        }""")
+    h, w = (Symbol(name, 1, 1000, 96).size for name in "hw")
+    text = compute_ir(model, {"x": (1, 4, h, w)})
+    assert "sigmoid" in text and "exact_" not in text
+
+
+@pytest.mark.parametrize("quotient", ["Div(x, other)", "AveragePool<kernel_shape=[3, 3]>(x)"])
+def test_clml_gets_no_quotient_that_is_rounded_and_nothing_in_strict_math(quotient):
+    def offloads(reader, **options):
+        feeds = {"x": holed_mask(), "other": holed_mask()}
+        model = model_of(f"a = {quotient} y = {reader}(a)", "y", feeds)
+        module = import_model(model, {})
+        pipelines.lower(
+            module, "device", pipelines.Options(named_target("adreno-740"), **OFFLOAD, **options)
+        )
+        return any(op.dialect_name() == "clml" for op in module.walk())
+
+    assert offloads("Erf")
+    assert not offloads("Floor") and not offloads("Erf", math="strict")
 
 
 def strict_case():

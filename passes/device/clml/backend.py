@@ -6,7 +6,7 @@ from functools import partial
 from xdsl.ir import Operation
 
 from clmlc.dialects.clml import BACKEND_NAME, layers
-from clmlc.dialects.graph import ElementwiseOp
+from clmlc.dialects.graph import ElementwiseOp, PoolOp
 from clmlc.dialects.numerics import Inexact, allows
 from clmlc.dialects.primitives import IllFormed
 from clmlc.passes.device.annotations import PINNED_BACKEND
@@ -48,10 +48,15 @@ def _numerics_refusal(ops: Sequence[Operation]) -> str | None:
         return None
     if not allows(ops[-1], Inexact.LIBRARY):
         return "strict math needs to know how each op rounds"
-    divisions = (op for op in ops if isinstance(op, ElementwiseOp) and op.function == "div")
-    if not all(allows(op, Inexact.DEVICE_DIVISION) for op in divisions):
+    if not all(allows(op, Inexact.DEVICE_DIVISION) for op in ops if _divides(op)):
         return "a later op needs the correctly rounded quotient"
     return None
+
+
+def _divides(op: Operation) -> bool:
+    if isinstance(op, PoolOp):
+        return op.kind == "average"
+    return isinstance(op, ElementwiseOp) and op.function == "div"
 
 
 class ClmlBackend(Backend):
