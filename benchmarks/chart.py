@@ -23,7 +23,8 @@ def text(x, y, content, attributes=""):
 
 
 def bars(model, top):
-    times = {name: each["median_ms"] for name, each in model["engines"].items() if each["correct"]}
+    drawn = {name: each for name, each in model["engines"].items() if name in ENGINES}
+    times = {name: each["median_ms"] for name, each in drawn.items() if each["correct"]}
     fastest_peer = min((ms for name, ms in times.items() if name != "clmlc"), default=None)
     yield text(LEFT - 10, top + len(times) * BAR / 2 + 4, model["name"], 'text-anchor="end"')
     for index, (name, ms) in enumerate(times.items()):

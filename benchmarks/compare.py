@@ -19,7 +19,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import onnx
-from engines import ENGINES, EngineError, Settings, Worker
+from engines import PEERS, EngineError, Settings, Worker
 
 from clmlc import Error
 from clmlc.runtime.devices.selection import describe, select_device
@@ -47,9 +47,10 @@ def parse_arguments():
         "--peer",
         action="append",
         default=[],
-        choices=list(ENGINES)[1:],
+        choices=list(PEERS),
         help="a peer beside ONNX Runtime; may be repeated",
     )
+    parser.add_argument("--strict", action="store_true", help="also time clmlc with strict math")
     parser.add_argument(
         "--batch",
         type=options.positive,
@@ -119,7 +120,7 @@ def measure(path, engines, settings, arguments):
             except EngineError as error:
                 progress(f"{path.stem}: {engine} failed: {error}")
                 continue
-            is_half = engine == "clmlc" and arguments.precision == "fp16"
+            is_half = engine not in PEERS and arguments.precision == "fp16"
             found = difference(worker.outputs, expected, HALF_TOLERANCE if is_half else None)
             if not found.ok:
                 progress(f"{path.stem}: {engine} is wrong: {found}")
@@ -145,8 +146,16 @@ def measure(path, engines, settings, arguments):
 def ratio(results):
     """clmlc's latency over the fastest peer's, among the engines that are correct."""
     times = {engine: each["median_ms"] for engine, each in results.items() if each["correct"]}
-    own = times.pop("clmlc", None)
-    return own / min(times.values()) if own and times else None
+    own, peers = times.get("clmlc"), [times[name] for name in PEERS if name in times]
+    return own / min(peers) if own and peers else None
+
+
+def strict_cost(models):
+    """The geometric mean of the latency with strict math over the default's."""
+    pairs = [[model["engines"].get(name) for name in ("strict", "clmlc")] for model in models]
+    if not all(each and each["correct"] for pair in pairs for each in pair):
+        return None
+    return statistics.geometric_mean(a["median_ms"] / b["median_ms"] for a, b in pairs)
 
 
 def describe_machine(arguments, engines, threads):
@@ -183,6 +192,8 @@ def print_report(report, engines):
         rows.append(["geometric mean", *[""] * len(engines), f"{report['geometric_mean']:.2f}"])
     header = ["model", *(f"{name} ms" for name in engines), "ratio", "of peak", "start s"]
     print(format_table(header, rows, right=header[1:]))
+    if cost := strict_cost(report["models"]):
+        print(f"strict math takes {cost:.2f} times as long")
 
 
 def main():
@@ -204,6 +215,8 @@ def main():
     report = {"format": "clmlc-benchmark", "version": FORMAT_VERSION}
     report |= describe_machine(arguments, engines, threads)
     report["models"] = []
+    if arguments.strict:
+        engines.insert(1, "strict")
     for path in arguments.models:
         progress(f"timing {path}")
         report["models"].append(measure(path, engines, settings, arguments))

@@ -10,6 +10,7 @@ import os
 import signal
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,17 +23,17 @@ class Settings:
     clmlc_keywords: dict
 
 
-def open_clmlc(path, settings):
+def open_clmlc(path, settings, **overrides):
     import clmlc
 
-    session = None
+    session, keywords = None, settings.clmlc_keywords | overrides
 
     def run(feeds):
         nonlocal session
         if session is None:
             # Without the shapes, a session may start with kernels that take any size.
             shapes = {name: array.shape for name, array in feeds.items()}
-            session = clmlc.InferenceSession(path, shapes=shapes, **settings.clmlc_keywords)
+            session = clmlc.InferenceSession(path, shapes=shapes, **keywords)
         return session.run(None, feeds)
 
     return run
@@ -100,12 +101,8 @@ def open_tinygrad(path, settings):
     return run
 
 
-ENGINES = {
-    "clmlc": open_clmlc,
-    "onnxruntime": open_onnxruntime,
-    "openvino": open_openvino,
-    "tinygrad": open_tinygrad,
-}
+PEERS = {"onnxruntime": open_onnxruntime, "openvino": open_openvino, "tinygrad": open_tinygrad}
+ENGINES = {"clmlc": open_clmlc, "strict": partial(open_clmlc, math="strict"), **PEERS}
 
 
 class EngineError(Exception):

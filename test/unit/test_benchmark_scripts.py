@@ -15,11 +15,13 @@ def run_script(name, *arguments):
 
 def test_a_comparison_is_checked_saved_and_drawn(tmp_path, default_driver):
     model, saved = save_convnet(tmp_path / "a&b.onnx"), tmp_path / "results.json"
-    table = run_script("compare.py", model, "--rounds=1", "--batch=2", "--json", saved)
+    table = run_script("compare.py", model, "--rounds=1", "--batch=2", "--strict", "--json", saved)
     (result,) = json.loads(saved.read_text())["models"]
     own, peer = result["engines"]["clmlc"], result["engines"]["onnxruntime"]
     assert own["correct"] and peer["correct"]
     assert result["ratio"] == own["median_ms"] / peer["median_ms"]
     assert result["flops"] == 2 * 2 * (8 * 36 * 4 * 9 + 12 * 9 * 8 + 4 * 4 * 12 * 9)
     assert "geometric mean" in table
+    strict = result["engines"]["strict"]["median_ms"]
+    assert f"strict math takes {strict / own['median_ms']:.2f} times" in table
     assert "a&b" in ElementTree.fromstring(run_script("chart.py", saved)).itertext()
