@@ -135,9 +135,9 @@ FUNCTIONS: dict[str, Function] = {
 }
 
 # The forms that no inexact rewrite touches; dialects/numerics.py says where they are used.
-FUNCTIONS |= {
-    f"exact_{name}": replace(FUNCTIONS[name], kinds="f", plain=name)
+FUNCTIONS.update(
+    (f"exact_{name}", replace(FUNCTIONS[name], kinds="f", plain=name))
     for name in ("mul", "div", "sqrt", "exp", "sigmoid", "tanh", "erf")
-}
+)
 # A term that may be fused with its sum, but that no fast algorithm replaces.
 FUNCTIONS["direct_mul"] = FUNCTIONS["exact_mul"]

@@ -26,7 +26,7 @@ class LowerBounds:
 
     def visit(self, op: Operation) -> None:
         if isinstance(op, graph.SizeListOp):
-            self._known[op.result] = min(map(least, op.primitive.values), default=0)
+            self._known[op.result] = min(map(least, op.values), default=0)
         elif isinstance(op, graph.GraphOp | graph.ConstantOp) and _is_float(op.result):
             bound = self._bound(op)
             self._known[op.result] = -math.inf if math.isnan(bound) else bound
