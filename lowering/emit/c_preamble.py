@@ -1,5 +1,7 @@
 """The declarations that precede a program's kernels. Each is printed only if it is used."""
 
+from collections.abc import Iterable, Sequence
+
 from clmlc.lowering.emit.c_types import CType
 from clmlc.runtime.instructions import dot_products
 
@@ -81,7 +83,7 @@ static inline __attribute__((always_inline)) {type} {name}({type} a, {type} b) {
 
 
 class Preamble:
-    """Collects what the functions of one program need."""
+    """Collects what a kernel and its helpers need."""
 
     def __init__(self) -> None:
         self._directives = {_QUIET}
@@ -141,6 +143,12 @@ class Preamble:
     def use_helper(self, name: str) -> None:
         self.helpers.add(name)
 
-    def text(self) -> str:
-        sections = self._directives, self._typedefs, self._functions
-        return "\n".join(text for section in sections for text in sorted(section)) + "\n"
+    @property
+    def sections(self) -> list[list[str]]:
+        return [sorted(each) for each in (self._directives, self._typedefs, self._functions)]
+
+
+def preamble_text(needs: Iterable[Sequence[Sequence[str]]]) -> str:
+    """Given the `sections` of each function in a program."""
+    merged = (set[str]().union(*parts) for parts in zip(*needs, strict=True))
+    return "\n".join(text for section in merged for text in sorted(section)) + "\n"

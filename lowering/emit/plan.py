@@ -18,7 +18,7 @@ from clmlc.dialects.sizes import (
 )
 from clmlc.errors import Error
 from clmlc.lowering.emit.c_preamble import DOUBLES
-from clmlc.lowering.emit.program import programs_of
+from clmlc.lowering.emit.program import KernelText, kernel_texts, program_text, programs_of
 from clmlc.lowering.emit.sizing import sizing_of
 from clmlc.lowering.emit.tensor_table import TensorTable
 from clmlc.runtime.plan import Call, Check, Launch, Plan, Port, Region
@@ -26,13 +26,16 @@ from clmlc.runtime.plan import Call, Check, Launch, Plan, Port, Region
 _DECLARATIONS = (graph.ConstantOp, opencl.AllocateOp, opencl.SizesOp, opencl.ViewOp, func.ReturnOp)
 
 
-def emit_plan(module: ModuleOp) -> Plan:
-    """The same module always gives the same plan, whether it was built or parsed."""
-    return _Emitter(module).plan()
+def emit_plan(module: ModuleOp, texts: Mapping[str, KernelText] | None = None) -> Plan:
+    """The same module always gives the same plan, whether it was built or parsed.
+
+    `texts` are its kernels, if they have been printed already.
+    """
+    return _Emitter(module, kernel_texts(module) if texts is None else texts).plan()
 
 
 class _Emitter:
-    def __init__(self, module: ModuleOp):
+    def __init__(self, module: ModuleOp, texts: Mapping[str, KernelText]):
         self._module = module
         self._main = main_of(module)
         self._target = device.target_of(module)
@@ -44,11 +47,11 @@ class _Emitter:
         launches = (op for op in host_ops(self._main) if isinstance(op, opencl.LaunchOp))
         names = dict.fromkeys(op.kernel.string_value() for op in launches)
         self._kernels = {name: defined[name] for name in names}
-        self._programs = programs_of(module, self._kernels.values())
+        self._programs = programs_of((texts[name] for name in names), self._target)
         self._program_of = {
-            name: number
+            kernel.name: number
             for number, program in enumerate(self._programs)
-            for name in program.kernels
+            for kernel in program
         }
 
     def plan(self) -> Plan:
@@ -60,7 +63,7 @@ class _Emitter:
         self._add_regions([op for op in block.ops if not isinstance(op, _DECLARATIONS)])
         outputs, checks = self._results()
         sizing = sizing_of(self._module, table, self._launches)
-        programs = tuple(program.text() for program in self._programs)
+        programs = tuple(map(program_text, self._programs))
         features: set[str] = set()
         if any(tensor.texture is not None for tensor in table.tensors):
             features.add("images")

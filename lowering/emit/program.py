@@ -1,7 +1,7 @@
 """Assembles kernels, and the helper functions that they call, into OpenCL C programs."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
@@ -9,56 +9,66 @@ from xdsl.dialects.builtin import ModuleOp
 from clmlc.dialects import opencl
 from clmlc.dialects.device import target_of
 from clmlc.lowering.emit.c_definitions import helper_definition, kernel_definition
-from clmlc.lowering.emit.c_preamble import Preamble
+from clmlc.lowering.emit.c_preamble import Preamble, preamble_text
 from clmlc.target import Target
 
 _PROGRAM_BYTES = 64 << 10
 """Drivers build a program on one core, so a large model is cut into programs of about this size."""
 
 
-@dataclass
-class ProgramSource:
-    """Kernels as text, with what they need before them."""
+@dataclass(frozen=True)
+class KernelText:
+    """A kernel as OpenCL C, with what it needs before it."""
 
-    target: Target
-    functions: Mapping[str, func.FuncOp]
-    kernels: dict[str, str] = field(default_factory=dict[str, str])
-    preamble: Preamble = field(default_factory=Preamble)
-
-    def add(self, kernel: opencl.KernelOp) -> None:
-        text = kernel_definition(kernel, self.target, self.preamble)
-        self.kernels[kernel.sym_name.data] = text
-
-    @property
-    def is_full(self) -> bool:
-        limit = 1 if self.target.one_kernel_per_program else _PROGRAM_BYTES
-        return sum(map(len, self.kernels.values())) >= limit
-
-    def text(self) -> str:
-        called = [self.functions[name] for name in sorted(self.preamble.helpers)]
-        helpers = [helper_definition(each, self.target, self.preamble) for each in called]
-        return "\n".join([self.preamble.text(), *helpers, *self.kernels.values()])
+    name: str
+    definition: str
+    preamble: Sequence[Sequence[str]]
+    helpers: Mapping[str, str]
 
 
-def programs_of(module: ModuleOp, kernels: Iterable[opencl.KernelOp]) -> list[ProgramSource]:
+def kernel_text(
+    kernel: opencl.KernelOp, target: Target, functions: Mapping[str, func.FuncOp]
+) -> KernelText:
+    preamble = Preamble()
+    definition = kernel_definition(kernel, target, preamble)
+    called = sorted(preamble.helpers)
+    helpers = {name: helper_definition(functions[name], target, preamble) for name in called}
+    return KernelText(kernel.sym_name.data, definition, preamble.sections, helpers)
+
+
+def is_full(kernels: Sequence[KernelText], target: Target) -> bool:
+    """Whether these make a program, to which no more are added."""
+    limit = 1 if target.one_kernel_per_program else _PROGRAM_BYTES
+    return sum(len(kernel.definition) for kernel in kernels) >= limit
+
+
+def programs_of(kernels: Iterable[KernelText], target: Target) -> list[list[KernelText]]:
     """`kernels`, in order, in as many programs as suit the target."""
-    target, functions = target_of(module), functions_of(module)
-    programs: list[ProgramSource] = []
+    programs: list[list[KernelText]] = []
     for kernel in kernels:
-        if not programs or programs[-1].is_full:
-            programs.append(ProgramSource(target, functions))
-        programs[-1].add(kernel)
+        if not programs or is_full(programs[-1], target):
+            programs.append([])
+        programs[-1].append(kernel)
     return programs
+
+
+def program_text(kernels: Sequence[KernelText]) -> str:
+    preamble = preamble_text([Preamble().sections, *(kernel.preamble for kernel in kernels)])
+    helpers = {name: text for kernel in kernels for name, text in kernel.helpers.items()}
+    definitions = (kernel.definition for kernel in kernels)
+    return "\n".join([preamble, *(helpers[name] for name in sorted(helpers)), *definitions])
 
 
 def functions_of(module: ModuleOp) -> dict[str, func.FuncOp]:
     return {op.sym_name.data: op for op in module.ops if isinstance(op, func.FuncOp)}
 
 
+def kernel_texts(module: ModuleOp) -> dict[str, KernelText]:
+    target, functions = target_of(module), functions_of(module)
+    kernels = (op for op in module.ops if isinstance(op, opencl.KernelOp))
+    return {op.sym_name.data: kernel_text(op, target, functions) for op in kernels}
+
+
 def print_module(module: ModuleOp) -> str:
     """Every kernel of `module`, as one program."""
-    program = ProgramSource(target_of(module), functions_of(module))
-    for op in module.ops:
-        if isinstance(op, opencl.KernelOp):
-            program.add(op)
-    return program.text()
+    return program_text(list(kernel_texts(module).values()))

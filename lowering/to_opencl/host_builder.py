@@ -28,6 +28,10 @@ class Launchable:
     flops: int = 0
 
 
+Maker = Callable[[Hashable, str, Callable[[], Launchable]], Launchable]
+"""Gives the kernel that has a key, under a name. The third argument generates it."""
+
+
 def is_empty(value: SSAValue) -> bool:
     return math.prod(shape_of(value)) == 0
 
@@ -35,7 +39,8 @@ def is_empty(value: SSAValue) -> bool:
 class HostBuilder:
     """Appends to `block`. `source` is always the op being lowered, whose nodes are passed on."""
 
-    def __init__(self, target: Target, block: Block):
+    def __init__(self, target: Target, block: Block, make: Maker | None = None):
+        self._make = make
         self.target = target
         self.block = block
         self.symbols = tuple(symbol_sources(block.arg_types))
@@ -69,8 +74,14 @@ class HostBuilder:
             return
         runnable = self._runnables.get(key)
         if runnable is None:
-            runnable = build(f"{label or _label_of(source)}_{len(self._runnables)}")
-            check_kernel(source, runnable.kernel, self.target)
+            name = f"{label or _label_of(source)}_{len(self._runnables)}"
+
+            def generate() -> Launchable:
+                made = build(name)
+                check_kernel(source, made.kernel, self.target)
+                return made
+
+            runnable = self._make(key, name, generate) if self._make else generate()
             self._runnables[key] = runnable
         writes = [*writes, *(self.allocate(source, type_) for type_ in runnable.workspaces)]
         if len(runnable.kernel.body.block.args) > len(reads) + len(writes):

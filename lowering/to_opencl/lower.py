@@ -17,7 +17,7 @@ from clmlc.dialects.provenance import inherit, set_value_name, value_name_of
 from clmlc.errors import Error
 from clmlc.lowering.emit.program import functions_of
 from clmlc.lowering.kernels.generate import generate, kernel_key
-from clmlc.lowering.to_opencl.host_builder import HostBuilder, Launchable
+from clmlc.lowering.to_opencl.host_builder import HostBuilder, Launchable, Maker
 from clmlc.lowering.to_opencl.limits import check_tensor
 from clmlc.lowering.to_opencl.scan import lower_scan
 from clmlc.lowering.to_opencl.scatter import lower_scatter
@@ -32,16 +32,20 @@ class ComputeToOpenCL(ModulePass):
     name = "compute-to-opencl"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        _ModuleLowering(op).run()
+        lower_to_opencl(op)
+
+
+def lower_to_opencl(module: ModuleOp, make: Maker | None = None) -> None:
+    _ModuleLowering(module, make).run()
 
 
 class _ModuleLowering:
-    def __init__(self, module: ModuleOp):
+    def __init__(self, module: ModuleOp, make: Maker | None):
         self._module = module
         self._main = main_of(module)
         self._functions = functions_of(module)
         self._entry = Block(arg_types=self._main.body.block.arg_types)
-        self._host = HostBuilder(device.target_of(module), self._entry)
+        self._host = HostBuilder(device.target_of(module), self._entry, make)
         self._lowered: dict[SSAValue, SSAValue] = {}
 
     def run(self) -> None:

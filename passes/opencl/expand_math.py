@@ -37,30 +37,36 @@ class ExpandMath(ModulePass):
     name = "opencl-expand-math"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        expanded = _expansions(target_of(op))
-        defined = {each.sym_name.data for each in op.ops if isinstance(each, func.FuncOp)}
-        applications = [
-            inner
-            for kernel in op.ops
-            if isinstance(kernel, opencl.KernelOp)
-            for inner in kernel.walk()
-            if type(inner) is opencl.ApplyOp
-            and inner.function.data in expanded
-            and dtype_of(inner.result) == FLOAT32
-        ]
-        for application in applications:
-            function, type_ = application.function.data, application.result.type
-            name = f"{function}_f32x{lanes_of(type_)}"
-            if name not in defined:
-                defined.add(name)
-                helper = _helper(name, expanded[function], type_, len(application.operands))
+        helpers = {each.sym_name.data: each for each in op.ops if isinstance(each, func.FuncOp)}
+        for kernel in op.ops:
+            if isinstance(kernel, opencl.KernelOp):
+                expand_math(kernel, target_of(op), helpers)
+        for helper in helpers.values():
+            if helper.parent is None:
                 Rewriter.insert_op(helper, InsertPoint.at_start(op.body.block))
-            call = func.CallOp.create(
-                operands=application.operands,
-                result_types=[type_],
-                properties={"callee": SymbolRefAttr(name)},
-            )
-            Rewriter.replace_op(application, call)
+
+
+def expand_math(kernel: opencl.KernelOp, target: Target, helpers: dict[str, func.FuncOp]) -> None:
+    """The pass, on one kernel. The functions that it needs are added to `helpers`."""
+    expanded = _expansions(target)
+    applications = [
+        inner
+        for inner in kernel.walk()
+        if type(inner) is opencl.ApplyOp
+        and inner.function.data in expanded
+        and dtype_of(inner.result) == FLOAT32
+    ]
+    for application in applications:
+        function, type_ = application.function.data, application.result.type
+        name = f"{function}_f32x{lanes_of(type_)}"
+        if name not in helpers:
+            helpers[name] = _helper(name, expanded[function], type_, len(application.operands))
+        call = func.CallOp.create(
+            operands=application.operands,
+            result_types=[type_],
+            properties={"callee": SymbolRefAttr(name)},
+        )
+        Rewriter.replace_op(application, call)
 
 
 def _expansions(target: Target) -> dict[str, Expansion]:

@@ -44,9 +44,14 @@ class Engine(Resources):
         """`executor` prepares the calls of `plan` and of its bodies."""
         require_same_process(self.device, self.process)
         self._require_support(plan)
-        # Building takes long, and other threads go on running what is loaded.
+        held: list[object] = []
+
+        def copy_weights() -> None:
+            held.extend((self.weights.upload(plan), self.weights.share(plan)))
+
+        # Building and copying take long, and other threads go on running what is loaded.
         with self._building, driver_errors(self.device, "load the model"):
-            programs = build_programs(self, plan)
+            programs = build_programs(self, plan, copy_weights, eagerly=bool(self._executables))
             # A body is loaded only when it first runs, which is too late to compile it again.
             for body in plans_within(plan):
                 if body is not plan and launches_at_risk(body):
@@ -109,6 +114,7 @@ class Engine(Resources):
                 # Releasing the queue would wait for its work, so it is kept even past the exit.
                 ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
                 return
+            self.ahead.finish()
             for extension in self._extensions.values():
                 if hasattr(extension, "close"):
                     stack.callback(extension.close)

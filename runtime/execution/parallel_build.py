@@ -8,7 +8,7 @@ import contextlib
 import subprocess
 import sys
 import tempfile
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -31,17 +31,33 @@ _SIZES = "sizes"
 _TIMEOUT_SECONDS = 600
 
 
-def build_programs(resources: Resources, plan: Plan) -> list[BuiltProgram]:
-    """Every program of `plan`. Raises `KernelTooLarge` if a kernel does not fit the device."""
-    shares = _shares(resources, plan)
-    built: dict[str, BuiltProgram] = {}
-    with contextlib.ExitStack() as helpers:
-        for share in shares[1:]:
+def build_programs(
+    resources: Resources,
+    plan: Plan,
+    meanwhile: Callable[[], object] = lambda: None,
+    *,
+    eagerly: bool = False,
+) -> list[BuiltProgram]:
+    """Every program of `plan`. Raises `KernelTooLarge` if a kernel does not fit the device.
+
+    `meanwhile` is called while they build. `eagerly` leaves nothing to compile at the first run.
+    """
+    unbuilt = _unbuilt(resources, plan)
+    own, *others = _shares(resources, unbuilt)
+    built: list[object] = []
+    with contextlib.ExitStack() as stack:
+        for share in others:
             with contextlib.suppress(OSError):
-                helpers.enter_context(_helper(resources, share))
-        if shares:
-            built = warm_up(resources, shares[0])
-    programs = [built.get(source) or resources.programs.build(source) for source in plan.programs]
+                stack.enter_context(_helper(resources, _only(plan, _launches(plan, share))))
+        try:
+            for number in own:
+                resources.ahead.add(plan.programs[number])
+            meanwhile()
+        finally:
+            built += resources.ahead.finish()
+        if own and (others or eagerly):
+            built += warm_up(resources, _only(plan, _launches(plan, own))).values()
+    programs = [resources.programs.build(source) for source in plan.programs]
     require_kernels_fit(plan, programs, resources.device, resources.kernel_functions)
     return programs
 
@@ -60,24 +76,35 @@ def warm_up(resources: Resources, plan: Plan) -> dict[str, BuiltProgram]:
     return programs
 
 
-def _shares(resources: Resources, plan: Plan) -> list[Plan]:
-    """What each process builds, this one first; none if helpers would not pay."""
+def _unbuilt(resources: Resources, plan: Plan) -> dict[int, int]:
+    """The size of each program that still has to be compiled, by its number."""
+    started = resources.ahead.withdraw()
+
+    def is_unbuilt(source: str) -> bool:
+        if source in started:
+            return is_pocl(resources.device)  # Most of its work comes with the first launch.
+        return not resources.programs.is_cached(source)
+
+    return {number: len(text) for number, text in enumerate(plan.programs) if is_unbuilt(text)}
+
+
+def _shares(resources: Resources, sizes: Mapping[int, int]) -> list[list[int]]:
+    """The programs of each process, this one first, and alone if helpers would not pay."""
     known_driver = is_pocl(resources.device) or is_intel_cpu(resources.device)
-    if len(plan.programs) < 2 or not (known_driver and resources.cache.limit_bytes):
-        return []
-    sizes = {
-        number: len(source)
-        for number, source in enumerate(plan.programs)
-        if not resources.programs.is_cached(source)
-    }
     worthwhile = sum(sizes.values()) // SOURCE_BYTES_PER_PROCESS
-    count = min(worthwhile, len(sizes), processor.usable_cores(), _MAX_PROCESSES)
-    if count < 2 or not can_start_python():
-        return []
+    count = min(worthwhile, len(sizes), _MAX_PROCESSES)
+    if count > 1 and known_driver and resources.cache.limit_bytes and can_start_python():
+        count = min(count, processor.usable_cores())
+    else:
+        count = 1
     shares: list[list[int]] = [[] for _ in range(count)]
+    # A helper has to start first.
+    loads = [0] + [SOURCE_BYTES_PER_PROCESS // 2] * (count - 1)
     for number in sorted(sizes, key=sizes.__getitem__, reverse=True):
-        min(shares, key=lambda share: sum(sizes[each] for each in share)).append(number)
-    return [_only(plan, _launches(plan, share)) for share in shares]
+        least_busy = loads.index(min(loads))
+        shares[least_busy].append(number)
+        loads[least_busy] += sizes[number]
+    return shares
 
 
 def _launches(plan: Plan, programs: Sequence[int]) -> list[Launch]:

@@ -16,6 +16,7 @@ from clmlc.runtime.hooks import RegionProvider
 from clmlc.runtime.memory.allocator import Allocator
 from clmlc.runtime.memory.weights import Weights
 from clmlc.runtime.profiling.profiler import Profiler
+from clmlc.runtime.programs.ahead import BuildsAhead
 from clmlc.runtime.programs.building import Programs
 from clmlc.runtime.programs.kernels import KernelFunctions, StatusError
 
@@ -34,6 +35,7 @@ class Resources:
         self.cache = DiskCache.from_environment()
         self.weights = Weights(self.allocator, self.queue)
         self.programs = Programs(self.context, self.device, self.cache)
+        self.ahead = BuildsAhead(self.programs)
         self.kernel_functions = KernelFunctions()
         self.profiler = Profiler() if profile else None
         self.region_providers: list[RegionProvider] = []

@@ -12,6 +12,7 @@ from clmlc._common.cache import DiskCache, cache_key
 from clmlc.errors import Error
 from clmlc.runtime.devices import processor
 from clmlc.runtime.devices.drivers import driver_settings, is_pocl
+from clmlc.runtime.devices.forks import DriverLock
 from clmlc.runtime.devices.pocl_cache import pocl_cache_problem
 from clmlc.runtime.devices.selection import describe
 from clmlc.runtime.devices.targets import build_options, is_cpu
@@ -39,6 +40,7 @@ class Programs:
         self._device = device
         self._cache = cache
         self._built = WeakValueDictionary[str, BuiltProgram]()
+        self._lock = DriverLock()
         self._spellings = Spellings(device)
         self._driver = (
             device.platform.name,
@@ -51,16 +53,17 @@ class Programs:
         )
 
     def build(self, source: str) -> BuiltProgram:
-        source = self._spellings.complete(source)
-        program = self._built.get(source)
-        if program is None:
-            key = self._key(source)
-            if is_pocl(self._device):
-                program = self._through_pocls_cache(key, source)
-            else:
-                program = self._from_cache(key) or self._from_source(key, source)
-            self._built[source] = program
-        return program
+        with self._lock:
+            source = self._spellings.complete(source)
+            program = self._built.get(source)
+            if program is None:
+                key = self._key(source)
+                if is_pocl(self._device):
+                    program = self._through_pocls_cache(key, source)
+                else:
+                    program = self._from_cache(key) or self._from_source(key, source)
+                self._built[source] = program
+            return program
 
     def is_cached(self, source: str) -> bool:
         source = self._spellings.complete(source)

@@ -1,15 +1,14 @@
 """The named pipelines, which take a module from whatever level it is at down to a later one."""
 
-import gc
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, cast
+from typing import TYPE_CHECKING, ClassVar, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from clmlc._common.collector import fewer_collections
 from clmlc._common.math_modes import math_named
 from clmlc._common.spelling import as_whole, respelled
 from clmlc._ir.levels import LEVELS, FinishLevel, level_of, rank_of
@@ -20,6 +19,9 @@ from clmlc.dialects.numerics import is_strict
 from clmlc.errors import Error
 from clmlc.runtime.plan import Plan
 from clmlc.target import PRECISIONS, Target, named_target
+
+if TYPE_CHECKING:
+    from clmlc.lowering.to_opencl.kernel_cache import KernelCache
 
 __all__ = [
     "LEVELS",
@@ -32,8 +34,6 @@ __all__ = [
     "run",
     "save_ir",
 ]
-
-_ALLOCATIONS_PER_COLLECTION = 50_000
 
 
 @dataclass(frozen=True)
@@ -131,23 +131,9 @@ def _own_passes(level: str, options: Options) -> Sequence[ModulePass]:
 def run(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
     """Applies `passes` to `module`, in place."""
     context = new_context()
-    with _fewer_collections():
+    with fewer_collections():
         for module_pass in passes:
             module_pass.apply(context, module)
-
-
-@contextmanager
-def _fewer_collections() -> Generator[None]:
-    """Passes make many objects that live on, and the collector would scan them again and again."""
-    thresholds = gc.get_threshold()
-    raised = 0 < thresholds[0] < _ALLOCATIONS_PER_COLLECTION
-    if raised:
-        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, *thresholds[1:])
-    try:
-        yield
-    finally:
-        if raised:
-            gc.set_threshold(*thresholds)
 
 
 def lower(module: ModuleOp, to: str = "opencl", options: Options | None = None) -> None:
@@ -155,17 +141,27 @@ def lower(module: ModuleOp, to: str = "opencl", options: Options | None = None) 
     run(module, passes_for(module, to, options))
 
 
-def to_plan(module: ModuleOp, options: Options | None = None) -> Plan:
-    """Lowers `module` in place from any level, and emits what the runtime executes."""
+def to_plan(
+    module: ModuleOp,
+    options: Options | None = None,
+    *,
+    on_program: Callable[[str], None] | None = None,
+    cache: "KernelCache | None" = None,
+) -> Plan:
+    """Uses up `module`, at any level, and emits what the runtime executes.
+
+    `on_program` may be given the source of a program before the rest of the plan is ready.
+    """
     from clmlc.lowering.emit.plan import emit_plan
+    from clmlc.lowering.to_opencl.streaming import stream_plan
 
     options = options or Options()
-    passes = passes_for(module, "opencl", options)
+    if options.extra_passes.get("opencl") or level_of(module) == "opencl":
+        lower(module, "opencl", options)
+        return emit_plan(module)
     # Checking the generator's own kernels takes as long as making them, and the driver does it too.
-    if passes and not options.extra_passes.get("opencl"):
-        passes[-1] = FinishLevel("opencl", check=False)
-    run(module, passes)
-    return emit_plan(module)
+    lower(module, "compute", options)
+    return stream_plan(module, on_program, cache)
 
 
 @dataclass(frozen=True)

@@ -228,7 +228,7 @@ def _prepare(
             opened, choose_variants(opened, engine.capabilities, target, precision)
         )
     else:
-        compiling = {**compiling, "tuned": tuned_for(engine.device)}
+        compiling = {**compiling, "tuned": tuned_for(engine.device), "on_program": engine.ahead.add}
         options = options_for(target, lambda: target_for(engine.device), precision, **compiling)
         if not isinstance(opened, IrSource):
             return opened, options

@@ -1,13 +1,15 @@
 """Rewrites a convolution as two transforms around a batch of matrix products."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
+from math import prod
 
 import numpy as np
 from xdsl.ir import Operation
 
 from clmlc._common.contents import derived
+from clmlc._common.mapped import spool
 from clmlc.dialects.compute import formula
 from clmlc.dialects.compute.body import Body, Stage, Store
 from clmlc.dialects.compute.formula import Expr
@@ -118,8 +120,14 @@ class _Rewrite:
 
         def transform() -> Array:
             taps = constant.array[tuple(places)]
-            flat = matrix @ taps.transpose(2, 3, 1, 0).reshape(TAPS**2, -1).astype(np.float64)
-            return flat.astype(conv.total.dtype).reshape(shape)
+            flat = taps.transpose(2, 3, 1, 0).astype(np.float64, order="C").reshape(TAPS**2, -1)
+            dtype = conv.total.dtype
+
+            # One point at a time, and without BLAS, whose threads would spin beside the compiler.
+            def points() -> Iterator[Array]:
+                return (np.einsum("t,tn->n", row, flat).astype(dtype) for row in matrix)
+
+            return spool(prod(shape) * dtype.itemsize, points).view(dtype).reshape(shape)
 
         array = derived([constant.array, matrix, *places], (conv.total.dtype, shape), transform)
         weights = FlowTensor.of_array(array, constant)

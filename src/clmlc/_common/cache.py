@@ -55,8 +55,8 @@ class DiskCache:
         digest, data = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
         return data if digest == _digest(key, data) else None
 
-    def put(self, key: str, data: bytes) -> None:
-        self.put_file(key, [_digest(key, data), data])
+    def put(self, key: str, data: bytes, *, evict: bool = True) -> None:
+        self.put_file(key, [_digest(key, data), data], evict=evict)
 
     def find(self, key: str) -> Path | None:
         """The file that `put_file` wrote. It may be damaged, or vanish before it is opened."""

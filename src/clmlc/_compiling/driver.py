@@ -7,10 +7,13 @@ from onnx import ModelProto
 from xdsl.dialects.builtin import ModuleOp
 
 from clmlc import pipelines
+from clmlc._common.cache import DiskCache
+from clmlc._common.collector import fewer_collections
+from clmlc._compiling.fingerprints import own_digest
 from clmlc._compiling.options import CompileOptions, Shapes
 from clmlc._compiling.symbols import example_of
 from clmlc._host.bodies import attach_bodies
-from clmlc._ir.text import load_ir
+from clmlc._ir.text import load_ir, new_context
 from clmlc._ir.verification import verify
 from clmlc.dialects.device.target import TargetAttr
 from clmlc.dialects.numerics import is_strict
@@ -18,6 +21,7 @@ from clmlc.lowering.onnx.host.importer import HostImporter
 from clmlc.lowering.onnx.importer import import_model
 from clmlc.lowering.onnx.support import check_support
 from clmlc.lowering.onnx.variable_import import import_variable
+from clmlc.lowering.to_opencl.kernel_cache import KernelCache
 from clmlc.module import Module
 from clmlc.runtime.dtypes import Array
 from clmlc.runtime.plan import Plan
@@ -60,9 +64,14 @@ class IrProgram:
         return Module.from_plan(_to_plan(self._module.clone(), options))
 
 
+@fewer_collections()
 def _to_plan(module: ModuleOp, options: CompileOptions) -> Plan:
     options = replace(options, math="strict") if is_strict(module) else options
-    return with_bodies(pipelines.to_plan(module, pipeline_options(module, options)), options)
+    disk = DiskCache.from_environment()
+    cache = KernelCache(disk, own_digest(), new_context()) if disk.limit_bytes else None
+    settings = pipeline_options(module, options)
+    plan = pipelines.to_plan(module, settings, on_program=options.on_program, cache=cache)
+    return with_bodies(plan, options)
 
 
 def pipeline_options(module: ModuleOp, options: CompileOptions) -> pipelines.Options:

@@ -36,11 +36,11 @@ def compiler_digest() -> str:
         (entry.name, entry.value, entry.dist and entry.dist.version, _source_of(entry.module))
         for entry in importlib.metadata.entry_points(group="clmlc.backends")
     )
-    return hashlib.sha256(repr((_own_digest(), plug_ins)).encode()).hexdigest()
+    return hashlib.sha256(repr((own_digest(), plug_ins)).encode()).hexdigest()
 
 
 @functools.cache
-def _own_digest() -> tuple[object, ...]:
+def own_digest() -> tuple[object, ...]:
     return _source_digest(Path(__file__).parents[1]), *map(_version, _LIBRARIES)
 
 

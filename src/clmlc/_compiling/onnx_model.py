@@ -8,6 +8,7 @@ from dataclasses import replace
 from onnx import ModelProto
 
 from clmlc._common.cache import DiskCache, cache_key
+from clmlc._common.collector import fewer_collections
 from clmlc._compiling.fingerprints import compiler_digest, model_digest
 from clmlc._compiling.module_cache import ModuleCache
 from clmlc._compiling.options import CompileOptions, Shapes
@@ -105,6 +106,7 @@ class OnnxModel:
             self._cache.put(cache_key("variable", self._identity, options), listed)
         return self._modules.put(module_key, self.signature, variant)
 
+    @fewer_collections()
     def _compile(
         self,
         shapes: Shapes,

@@ -38,6 +38,8 @@ class CompileOptions:
     tuned: tuple[str, ...] = ()
     """The tuning records of the device, if it is known."""
     math: str = "default"
+    on_program: Callable[[str], None] | None = field(default=None, repr=False, compare=False)
+    """Is given each program as soon as it is generated. It has no effect on the result."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "precision", precision_named(self.precision))

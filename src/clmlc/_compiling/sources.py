@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast, runtime_checkable
 
+from clmlc._common.collector import fewer_collections
 from clmlc._compiling.options import CompileOptions, Shapes
 from clmlc.errors import Error
 from clmlc.module import Module, load_mapped
@@ -77,6 +78,7 @@ def open_ir(model: object) -> IrSource | None:
     return None
 
 
+@fewer_collections()
 def open_onnx(model: Any) -> Specialiser:
     """Raises now the errors that do not depend on the inputs."""
     from clmlc._compiling.onnx_model import OnnxModel
