@@ -72,7 +72,7 @@ def varies(value: SSAValue | Attribute) -> bool:
 
 def dtype_of(value: SSAValue | Attribute) -> DType:
     """The dtype of a tensor, vector or scalar, given as a value or a type."""
-    type_: Attribute = getattr(value, "type", value)
+    type_ = cast(Attribute, getattr(value, "type", value))
     element: Attribute = getattr(type_, "element_type", type_)
     dtype = _DTYPES_BY_ID.get(id(element))
     return _DTYPES[element] if dtype is None else dtype

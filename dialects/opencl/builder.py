@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import IntAttr, IntegerAttr, StringAttr, i32, i64
-from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from clmlc.dialects.functions import FUNCTIONS
 from clmlc.dialects.opencl.kernel import UNROLL
@@ -101,8 +101,7 @@ class ValueBuilder:
         return self._pure(IndexOp, (lhs, rhs), i32, operator, {"operator": _word(operator)})
 
     def as_index(self, index: Index) -> SSAValue:
-        is_value = type(index) is OpResult or isinstance(index, SSAValue)  # The first is quicker.
-        return index if is_value else self.constant(index, INT32)
+        return index if isinstance(index, SSAValue) else self.constant(index, INT32)
 
     def cast(self, value: SSAValue, dtype: DTypeLike) -> SSAValue:
         """Converts as ONNX's Cast. To half or bfloat16, it rounds and gives float32."""

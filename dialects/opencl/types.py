@@ -32,7 +32,7 @@ def value_type(dtype: DType, lanes: int = 1) -> Attribute:
 
 
 def lanes_of(value: SSAValue | Attribute) -> int:
-    type_: Attribute = getattr(value, "type", value)
+    type_ = cast(Attribute, getattr(value, "type", value))
     return type_.shape.data[0].data if type(type_) is VectorType else 1
 
 

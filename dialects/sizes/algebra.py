@@ -24,7 +24,7 @@ _REMEMBERED = 1 << 14
 _PROOF_DEPTH = 4
 _SAMPLES = 3
 _OPERATIONS: dict[str, Callable[[int, int], int]] = {
-    "floordiv": operator.floordiv,
+    "floordiv": lambda a, b: a // b,
     "min": min,
     "max": max,
 }
@@ -363,7 +363,7 @@ def _text(size: int, declare: bool) -> str:
 
 
 def _rebuilt(size: int, value_of: Callable[[Symbol], Any], low: Any, high: Any) -> Any:
-    functions = {"floordiv": operator.floordiv, "min": low, "max": high}
+    functions: dict[str, Any] = {**_OPERATIONS, "min": low, "max": high}
 
     def value(factor: Factor) -> Any:
         if isinstance(factor, Symbol):
