@@ -127,7 +127,10 @@ def _mul(a: int, b: int) -> int:
             if first and second:
                 monomial = tuple(sorted(monomial, key=_key))
             terms[monomial] = terms.get(monomial, 0) + scale * other
-    return _from_terms(terms)
+    product = _from_terms(terms)
+    if type(product) is Size and all(type(each) is Size or each > 1 for each in (a, b)):
+        product.products.add((a, b))
+    return product
 
 
 @lru_cache(_REMEMBERED)
@@ -177,6 +180,8 @@ class Size(_Integer):
     """Makes NumPy's scalars leave their arithmetic to us."""
 
     terms: dict[Monomial, int]
+    products: set[tuple[int, int]]
+    """The ways in which it has been made by multiplying, which its terms no longer show."""
 
     __add__ = _binary(_add)
     __radd__ = _binary(_add, swap=True)
@@ -225,8 +230,16 @@ class Size(_Integer):
     def __deepcopy__(self, memo: object) -> Size:
         return self
 
-    @cached_property
+    @property
     def low(self) -> int:
+        """A product of lengths is known to be positive, however hard its terms are to bound."""
+        low = self._low_by_terms
+        if low < 1 and any(least(a) > 0 and least(b) > 0 for a, b in tuple(self.products)):
+            return 1
+        return low
+
+    @cached_property
+    def _low_by_terms(self) -> int:
         return ceil(_lowest(self, _PROOF_DEPTH))
 
     @cached_property
@@ -393,6 +406,7 @@ def _from_terms(terms: Terms) -> int:
         size = _interned.get(identity)
         if size is None:
             size = _interned[identity] = Size()
+            size.products = set()
             size.terms = {monomial: kept[monomial] for monomial in sorted(kept, key=_rank)}
     return size
 

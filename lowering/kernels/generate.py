@@ -62,7 +62,7 @@ def generate(
     items = max((stage.schedule.items for stage in body.stages), default=1)
     scratch = [Layout.of(type_) for type_ in kernel.scratch]
     slabs = [aligned(layout.size, _SLAB_ALIGNMENT) for layout in scratch]
-    in_slabs = target.kind == "cpu" or bool(symbols_of(slabs))
+    in_slabs = target.kind == "cpu" or bool(symbols_of(x.size for x in scratch))
     points = groups = prod(axis.extent for axis in body.grid)
     turns = 1
     if not body.is_grouped:

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from clmlc.dialects.compute.index import Atom, Axis, Index
 from clmlc.dialects.sizes import (
     at_least,
-    typical,
+    least,
 )
 from clmlc.dialects.sizes.algebra import constant_term
 from clmlc.errors import Error
@@ -62,7 +62,7 @@ class Indices:
     def address(self, index: Index) -> tuple[SSAValue | None, int]:
         """The variable and the constant part. Outer terms are summed first, so they hoist."""
         ends = (index.low, index.high, index.low - index.constant, index.high - index.constant)
-        if (reach := max(abs(typical(end)) for end in ends)) >= _INDEX_LIMIT:
+        if (reach := max(max(least(end), least(-end)) for end in ends)) >= _INDEX_LIMIT:
             raise Error(
                 f"an index reaches {reach:,}, but kernels count in 32 bits; "
                 "use smaller tensors, strides or padding"

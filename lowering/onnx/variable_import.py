@@ -35,12 +35,14 @@ def import_variable(
             f"{tracer.narrowed_by[old] or 'an output'} keeps {old.name} {_limits(old, new)}"
             for old, new in narrowed.items()
         ]
-        changes = tracer.learned | {old: new.size for old, new in narrowed.items()}
+        single = {old: new.low for old, new in narrowed.items() if new.low == new.high}
+        known = tracer.learned | single
+        changes = {old: new.size for old, new in narrowed.items()} | known
         shapes = {
             name: shape and tuple(substitute(size, changes) for size in shape)
             for name, shape in shapes.items()
         }
-        example = {narrowed.get(s, s): v for s, v in example.items() if s not in tracer.learned}
+        example = {narrowed.get(s, s): v for s, v in example.items() if s not in known}
     module = import_at(shapes)
     set_guards(module, (), fixed)
     return module

@@ -116,6 +116,22 @@ def test_cutting_a_variable_axis(default_driver):
     check(model, (2, 9), (2, 2), (2, 12), (2, 3))
 
 
+def test_cropping_or_padding_two_axes(default_driver):
+    model = parse("f (float[h, w, 3] x) => (y) { y = CenterCropPad(x, to) }", to=integers(10, 7, 3))
+    check(model, (20, 10, 3), (4, 9, 3), (11, 2, 3))
+
+
+def test_a_gpu_group_over_a_short_range(default_driver):
+    model = parse("f (float[3, n, 5] x) => (y) { y = Softmax<axis = 1>(x) }")
+    check(model, (3, 2, 5), (3, 4, 5), target="gpu", shapes={"x": [3, "2..4", 5]})
+
+
+def test_many_variable_axes(default_driver):
+    """Their typical sizes make more elements than a kernel could index."""
+    model = parse("f (float[a, b, c, d, e, f] x) => (y) { y = Transpose(x) }")
+    check(model, (2, 3, 2, 4, 2, 3), (1, 2, 5, 1, 3, 2))
+
+
 def test_a_fixed_slice_of_a_variable_tensor(default_driver):
     model = parse(
         "f (float[n, 24] x) => (y) { y = Slice(x, start, end) }", start=integers(1), end=integers(4)
@@ -149,7 +165,7 @@ def test_an_axis_that_is_never_stored_must_fit_32_bits(default_driver):
     )
     with clmlc.InferenceSession(model) as session:
         session.run(None, {"x": normal(3, 1), "y": normal(1, 5)})
-        with pytest.raises(clmlc.Error, match="2,147,483,647|2147483647"):
+        with pytest.raises(clmlc.Error, match="2,147,483,647"):
             session.run(None, {"x": normal(50_000, 1), "y": normal(1, 50_000)})
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.schedule import Schedule, Split
-from clmlc.dialects.sizes import Size, smaller, typical
+from clmlc.dialects.sizes import Size, larger, smaller, typical
 from clmlc.passes.compute.patterns import extent
 from clmlc.target import Target
 
@@ -49,4 +49,4 @@ def _cpu_groups(schedule: Schedule, stage: Stage, target: Target) -> dict[str, i
     depth = max(sum(extent(node.over) for node in stage.reductions), 1)
     cores = ceil_div(stage.size, ceil_div(_TERMS_PER_CORE, depth))
     longest = max(blocks, key=lambda name: typical(blocks[name]))
-    return {longest: smaller(cores, target.compute_units)}
+    return {longest: larger(smaller(cores, target.compute_units), 1)}
