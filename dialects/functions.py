@@ -69,10 +69,11 @@ def _dot4(left: type[np.integer[Any]]) -> Function:
     """The sum of the four products of two words' bytes. The second word's bytes are signed."""
 
     def evaluate(a: Array, b: Array) -> Array:
-        return sum(
+        products = (
             (a >> shift).astype(left).astype(np.int32) * (b >> shift).astype(np.int8)
             for shift in (0, 8, 16, 24)
-        ) + np.int32(0)
+        )
+        return np.asarray(sum(products), np.int32)
 
     return Function(2, "i", evaluate, on_words=True)
 

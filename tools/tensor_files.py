@@ -89,7 +89,8 @@ def write_npy(file: IO[bytes], array: NDArray[Any]) -> None:
     elif array.dtype.isbuiltin == _USER_DEFINED:
         array = array.view(f"V{array.itemsize}")
     # Given a real file, NumPy writes in C, which fails on a pipe and hides why a write failed.
-    npy.write_array(SimpleNamespace(write=file.write), array, allow_pickle=False)
+    stream = cast(IO[bytes], SimpleNamespace(write=file.write))
+    npy.write_array(stream, array, allow_pickle=False)
 
 
 def with_dtype(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:

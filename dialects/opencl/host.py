@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Self, cast
+from typing import Self
 
 from xdsl.dialects.builtin import (
     IntAttr,
@@ -269,7 +269,7 @@ class LaunchOp(StepOp):
     @property
     def flops(self) -> int:
         count = self.flops_attr
-        return count.data.sizes[0] if isinstance(count, SizesAttr) else cast(IntAttr, count).data
+        return count.data.sizes[0] if isinstance(count, SizesAttr) else count.data
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

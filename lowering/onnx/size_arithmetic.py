@@ -122,6 +122,22 @@ def _truncated(a: int, b: int) -> int:
     return a // b if a >= 0 else -(-a // b)
 
 
+def _remainder(a: int, b: int) -> int:
+    return a - _truncated(a, b) * b
+
+
+def _relu(a: int) -> int:
+    return larger(a, 0)
+
+
+def _clip(a: int, low: int, high: int) -> int:
+    return smaller(larger(a, low), high)
+
+
+def _differs(a: int, b: int) -> bool:
+    return not is_equal(a, b)
+
+
 _ON_INTEGERS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -129,13 +145,13 @@ _ON_INTEGERS: dict[str, Callable[..., Any]] = {
     "neg": operator.neg,
     "abs": abs,
     "div": _truncated,
-    "rem": lambda a, b: a - _truncated(a, b) * b,
+    "rem": _remainder,
     "min": smaller,
     "max": larger,
-    "relu": lambda a: larger(a, 0),
-    "clip": lambda a, low, high: smaller(larger(a, low), high),
+    "relu": _relu,
+    "clip": _clip,
     "eq": is_equal,
-    "ne": lambda a, b: not is_equal(a, b),
+    "ne": _differs,
     "lt": operator.lt,
     "le": operator.le,
 }

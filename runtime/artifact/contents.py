@@ -65,7 +65,7 @@ class Variant:
         return failed_guard(sizing, numbers) if sizing and numbers else None
 
     def _has_inputs(self, shapes: Mapping[str, object]) -> bool:
-        return {port.name for port in self.plan.inputs} == shapes.keys()
+        return {port.name for port in self.plan.inputs} == set(shapes)
 
     def _numbers(
         self, sizing: Sizing, shapes: Mapping[str, tuple[int, ...] | None]

@@ -231,6 +231,6 @@ def blocks(draft: Draft) -> None:
         groups, outputs = (channels, channels) if side > 1 and draft.chance(0.4) else (1, wide)
         shape = (outputs, channels // groups, side, side)
         weights = draft.weights(shape, x.dtype, math.prod(shape[1:]))
-        window = {"pads": [side // 2] * 4, "strides": [draft.one_of(1, 1, 1, 1, 2)] * 2}
-        x = draft.add("Conv", x, weights, group=groups, **window)
+        pads, strides = [side // 2] * 4, [draft.one_of(1, 1, 1, 1, 2)] * 2
+        x = draft.add("Conv", x, weights, group=groups, pads=pads, strides=strides)
         x = draft.add("Relu", x, rounds=False) if draft.chance(0.5) else x

@@ -111,7 +111,9 @@ class Member:
         if len(indices) < len(parts) or len(patterns) > 1 or None in (steps := patterns.pop()):
             return None
         strides = tuple(
-            (a, step) for a, step in zip(self.stage.axes, steps, strict=True) if step != 0
+            (a, step)
+            for a, step in zip(self.stage.axes, steps, strict=True)
+            if step is not None and step != 0
         )
         low, high = (
             reduce(smaller, (i.low for i in indices)),

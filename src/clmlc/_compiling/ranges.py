@@ -147,12 +147,11 @@ class _Points:
         return inside
 
     def _filled(self, sizes: dict[Hashable, Any]) -> Shapes:
+        def size(name: str, axis: int, extent: int | range) -> int:
+            return sizes[self._keys[name, axis]] if isinstance(extent, range) else extent
+
         return {
-            name: shape
-            and tuple(
-                sizes[self._keys[name, axis]] if isinstance(extent, range) else extent
-                for axis, extent in enumerate(shape)
-            )
+            name: None if shape is None else tuple(size(name, *axis) for axis in enumerate(shape))
             for name, shape in self._extents.items()
         }
 

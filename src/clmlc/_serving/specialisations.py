@@ -159,7 +159,7 @@ class Specialisations:
         variant, executable = self._load_fitting(variant, again)
         plan = executable.compiled
         if shapes is None and plan.sizing is None:
-            shapes = {port.name: None for port in plan.inputs} | cast(Shapes, variant.shapes)
+            shapes = {**{port.name: None for port in plan.inputs}, **cast(Shapes, variant.shapes)}
         entry = _Entry(None if plan.sizing else shapes, replace(variant, plan=plan), executable)
         with self.engine.lock:
             # Evicting only now lets the newcomer take over the weights.
