@@ -53,8 +53,8 @@ def small_variances():
 def open_questions():
     """Each between ops of OpenCL, so that it is a region of its own."""
     net = Network()
-    x = net.op("Sin", net.input(1, 4, 6, 6))
-    outputs = [net.op("Sin", use(net, x)) for use in OPEN_QUESTIONS.values()]
+    x = net.op("Erf", net.input(1, 4, 6, 6))
+    outputs = [net.op("Erf", use(net, x)) for use in OPEN_QUESTIONS.values()]
     return net.model(*outputs), net.feeds
 
 

@@ -26,8 +26,7 @@ WITHOUT_EFFECT = {
     ("Dropout", "ratio"),  # The opsets that have it never train.
     ("Dropout", "seed"),  # The host reads it.
     ("EmbedLayerNormalization", "mask_index_type"),  # ONNX Runtime's CPU kernel ignores it too.
-    ("GroupNormalization", "stash_type"),  # These three allow a lower precision than is used.
-    ("MatMulNBits", "accuracy_level"),
+    ("GroupNormalization", "stash_type"),  # These two allow a lower precision than is used.
     ("Range", "stash_type"),
     ("TopK", "sorted"),  # Sorted is one of the orders allowed.
 }

@@ -238,7 +238,7 @@ def test_the_cache_misses_when_anything_changes(compilations, tmp_path, monkeypa
     for entry in (tmp_path / "cache").glob("module-*"):
         entry.write_bytes(entry.read_bytes()[:-1])
     assert (misses(), misses()) == (True, False)
-    monkeypatch.setattr(fingerprints, "_own_digest", lambda: "another compiler")
+    monkeypatch.setattr(fingerprints, "own_digest", lambda: "another compiler")
     assert misses()
 
 
