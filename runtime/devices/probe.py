@@ -38,7 +38,11 @@ def _run_kernel(device: cl.Device) -> None:
     values = np.arange(64, dtype=np.float32)
     result = np.empty_like(values)
     buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=values)
-    kernel = cl.Kernel(cl.Program(context, _SOURCE).build(), "probe")
+    try:
+        kernel = cl.Kernel(cl.Program(context, _SOURCE).build(), "probe")
+    except cl.Error as error:
+        causes = [line for line in str(error).splitlines() if "error:" in line]
+        sys.exit(f"a test kernel does not build ({causes[0].strip() if causes else error.code})")
     kernel.set_arg(0, buffer)
     cl.enqueue_nd_range_kernel(queue, kernel, values.shape, None)
     cl.enqueue_copy(queue, result, buffer)
@@ -46,7 +50,7 @@ def _run_kernel(device: cl.Device) -> None:
         sys.exit("a test kernel gave wrong results")
 
 
-def _run_self_test(device: cl.Device, source: str, options: str, items: str) -> None:
+def run_self_test(device: cl.Device, source: str, options: str, items: str) -> None:
     context = cl.Context([device])
     queue = cl.CommandQueue(context)
     verdicts = np.zeros(int(items), np.int32)
@@ -69,7 +73,7 @@ def main(settings: str, *arguments: str) -> None:
         name, version, position, *self_test = arguments
         ours = [d for d in devices if (d.platform.name, d.platform.version) == (name, version)]
         if self_test:
-            _run_self_test(ours[int(position)], *self_test)
+            run_self_test(ours[int(position)], *self_test)
         else:
             _run_kernel(ours[int(position)])
     os._exit(0)  # Unloading a driver proves nothing, and some are slow at it or crash.

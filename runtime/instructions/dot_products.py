@@ -293,4 +293,4 @@ _SPELLINGS = (
     Spelling("khr_dot", ("cl_khr_integer_dot_product",), _BOTH, _khronos()),
 )
 
-DOT_PRODUCTS = Instruction(_PREFIX, _SPELLINGS, _SELF_TEST)
+DOT_PRODUCTS = Instruction("dot_products", _PREFIX, _SPELLINGS, _SELF_TEST)

@@ -29,6 +29,7 @@ class Spelling:
 class Instruction:
     """A group of functions that are spelled and tested together."""
 
+    name: str
     prefix: str
     """Of its functions' names. A program uses the instruction if it holds this text."""
     spellings: tuple[Spelling, ...]

@@ -1,5 +1,6 @@
 """Each spelling of the integer dot products, and how both runtimes choose one."""
 
+import json
 import re
 import subprocess
 from dataclasses import replace
@@ -14,14 +15,15 @@ import clmlc
 from clmlc.dialects.functions import FUNCTIONS
 from clmlc.dialects.opencl import lanes_of
 from clmlc.module import Module
-from clmlc.runtime.devices import verdicts
+from clmlc.runtime.devices import probe, verdicts
 from clmlc.runtime.devices.selection import select_device
-from clmlc.runtime.devices.targets import offers_of, target_for
+from clmlc.runtime.devices.targets import build_options, offers_of, target_for
 from clmlc.runtime.instructions.dot_products import DOT_PRODUCTS
-from clmlc.runtime.instructions.spelling import SETTING, Spelling
+from clmlc.runtime.instructions.spelling import SELF_TEST_ITEMS, SETTING, Spelling
 from clmlc.runtime.instructions.table import candidates
 from clmlc.runtime.programs.spellings import Spellings, choose
 from clmlc.target import named_target
+from clmlc.tools.cli import main
 
 KINDS = ("dot4_us", "dot4_ss", "dot4_small")
 LANES = (1, 16)  # The self-test has the widths between.
@@ -82,9 +84,18 @@ def test_the_definitions():
     assert FUNCTIONS["dot4_ss"].evaluate(a, b) == 128 - 128 * 127 - 1 + 6
 
 
-def test_every_form_that_the_device_has_is_exact(driver, case, monkeypatch):
+@pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
+def test_every_spelling_that_the_device_has_passes_the_self_test(driver):
+    """In this process, which spares a start of Python for each. The next test has the best."""
+    device = select_device(driver)
+    for spelling in candidates(DOT_PRODUCTS, offers_of(device))[1:]:
+        source = spelling.source + DOT_PRODUCTS.self_test
+        probe.run_self_test(device, source, build_options(device), str(SELF_TEST_ITEMS))
+
+
+def test_the_best_form_and_the_portable_one_are_exact(driver, case, monkeypatch):
     plan, inputs, right = case
-    for name in [*names_on(driver), "portable"]:
+    for name in [*names_on(driver)[:1], "portable"]:
         monkeypatch.setenv(SETTING, name)
         np.testing.assert_array_equal(run_plan(plan, inputs, driver), right, err_msg=name)
 
@@ -121,6 +132,17 @@ def test_a_spelling_that_is_wrong_or_crashes_is_passed_over_and_remembered(
     assert choose(replace(instruction, spellings=(wrong, crashes)), device) is None
     monkeypatch.setattr(verdicts, "can_start_python", lambda: False)
     assert choose(instruction, device) is None
+
+
+def test_the_listing_of_devices_names_each_ones_spelling(default_driver, monkeypatch, capsys):
+    def listed():
+        assert main(["devices", "--format", "json"]) == 0
+        records = json.loads(capsys.readouterr().out)
+        return next(each["instructions"] for each in records if each["default"])
+
+    assert listed() == {"dot_products": [*names_on(default_driver), "portable"][0]}
+    monkeypatch.setenv(SETTING, "dp4a")
+    assert listed() == {"dot_products": None}
 
 
 REFUSALS = [
