@@ -78,6 +78,11 @@ def _dot4(left: type[np.integer[Any]]) -> Function:
     return Function(2, "i", evaluate, on_words=True)
 
 
+def _dot2(a: Array, b: Array) -> Array:
+    """The sum of the two products of two words' signed halves."""
+    return a.astype(np.int16).astype(np.int32) * b.astype(np.int16) + (a >> 16) * (b >> 16)
+
+
 _TRANSCENDENTAL: dict[str, Callable[..., Array]] = {
     "exp": np.exp,
     "expm1": np.expm1,
@@ -133,6 +138,9 @@ FUNCTIONS: dict[str, Function] = {
     "dot4_ss": _dot4(np.int8),
     # Only for a first word whose bytes are 0 to 127, for which every device's instruction is exact.
     "dot4_small": _dot4(np.uint8),
+    # Only for a second word in which neither pair of bytes adds up to more than 128 in magnitude.
+    "dot4_pairs": _dot4(np.uint8),
+    "dot2_halves": Function(2, "i", _dot2, on_words=True),
 }
 
 # The forms that no inexact rewrite touches; dialects/numerics.py says where they are used.

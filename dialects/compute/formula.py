@@ -29,8 +29,9 @@ MAX_DEPTH = 160
 
 REDUCTIONS = ("add", "mul", "max", "min")
 
-BYTE = Axis("byte", 4)
-"""The axis along which a `Word` gathers."""
+BYTE, HALF = Axis("byte", 4), Axis("half", 2)
+WORD_AXES = {1: BYTE, 2: HALF}
+"""The axis along which a `Word` gathers integers of each size."""
 
 Reindex = Callable[[Index], Index]
 
@@ -238,13 +239,14 @@ class Reduce(Expr):
 
 
 class Word(Expr):
-    """An int32 of the four bytes that `body` has along `BYTE`, the first one lowest."""
+    """An int32 of the four bytes that `body` has along `BYTE`, the first one lowest. Of 16-bit
+    integers, it holds the two along `HALF`."""
 
     body: Expr
 
     @property
     def over(self) -> tuple[Axis, ...]:
-        return (BYTE,)
+        return (WORD_AXES.get(self.body.dtype.itemsize, BYTE),)
 
     @property
     def dtype(self) -> DType:
@@ -260,11 +262,17 @@ class Word(Expr):
 
 def word(body: Expr) -> Expr:
     """Choices go outside, so that a padded tensor is still loaded a word at a time."""
+    (along,) = Word(body).over
     if isinstance(body, Const):
-        return const(np.full(BYTE.extent, body.value, body.type).view(np.int32)[0], np.int32)
-    if isinstance(body, Where) and all(BYTE not in part.axes for part in body.conditions):
+        return const(np.full(along.extent, body.value, body.type).view(np.int32)[0], np.int32)
+    if isinstance(body, Where) and all(along not in part.axes for part in body.conditions):
         return Where(body.conditions, word(body.then), word(body.otherwise))
     return Word(body)
+
+
+def word_axis(node: Expr) -> Axis | None:
+    """If `node` is part of a word's body, the axis along which that gathers it."""
+    return next((axis for axis in WORD_AXES.values() if axis in node.axes), None)
 
 
 def const(value: Any, dtype: DTypeLike) -> Const:

@@ -260,8 +260,9 @@ class _KernelParser:
 
     def _axis(self) -> Axis:
         name = self._parser.parse_optional_keyword_in(self._axes)
-        if name is None and self._parser.parse_optional_keyword(formula.BYTE.name):
-            return formula.BYTE
+        for axis in formula.WORD_AXES.values() if name is None else ():
+            if self._parser.parse_optional_keyword(axis.name):
+                return axis
         if name is None:
             self._parser.raise_error(f"expected one of the axes [{', '.join(self._axes)}]")
         return self._axes[name]

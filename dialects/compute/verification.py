@@ -6,7 +6,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import (
-    BYTE,
+    WORD_AXES,
     Apply,
     Bitcast,
     Expr,
@@ -68,7 +68,8 @@ def _verify_stage(kernel: Kernel, stage: Stage) -> None:
     parallel = {*stage.axes, *kernel.body.grid}
     if any(isinstance(node, Word) for node in stage.nodes):
         axes = (*parallel, *(axis for node in stage.reductions for axis in node.over))
-        _require(all(x.name != BYTE.name for x in axes), "beside a word, no axis can be named byte")
+        for name in {x.name for x in axes} & {x.name for x in WORD_AXES.values()}:
+            raise VerifyException(f"beside a word, no axis can be named {name}")
     for store in stage.stores:
         verify_rank(store.tensor, len(store.index))
         dtype = arithmetic_dtype(kernel.layouts[store.tensor].dtype)
@@ -99,7 +100,8 @@ def _verify_types(node: Expr) -> None:
         case Reduce():
             _require(dtypes[0].kind != "b", "booleans cannot be reduced")
         case Word():
-            _require(dtypes[0].kind in "iu" and dtypes[0].itemsize == 1, "a word is made of bytes")
+            is_narrow = dtypes[0].kind in "iu" and dtypes[0].itemsize in WORD_AXES
+            _require(is_narrow, "a word is made of bytes or of 16-bit integers")
             inside = (isinstance(part, Word | Reduce) for part in walk(node.operands))
             _require(not any(inside), "a word cannot hold another word or a reduction")
         case Load():

@@ -144,7 +144,8 @@ class WordsOp(BodyOp):
 
     def verify_(self) -> None:
         source = buffer_type_of(self.buffer)
-        require(source.dtype.kind in "iu" and source.dtype.itemsize == 1, "words are made of bytes")
+        is_narrow = source.dtype.kind in "iu" and source.dtype.itemsize <= 2
+        require(is_narrow, "words are made of bytes or of 16-bit integers")
         require(
             self.result.type == BufferType(i32, source.access), "words are i32 in the same space"
         )

@@ -136,7 +136,7 @@ class Preamble:
 
     def use_dot_product(self, function: str, lanes: int) -> str:
         """A function of two words and a sum to add to, which a runtime may spell its own way."""
-        kind = function.removeprefix("dot4_")
+        kind = function.partition("_")[2]
         self._functions.add(dot_products.portable_definition(kind, lanes))
         return dot_products.function_name(kind, lanes)
 

@@ -11,8 +11,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from clmlc._common.storage import TEXEL_LANES
-from clmlc.dialects.compute.formula import BYTE
-from clmlc.dialects.compute.index import Index, open_conditions, within
+from clmlc.dialects.compute.index import Axis, Index, open_conditions, within
 from clmlc.dialects.compute.layout import Layout
 from clmlc.dialects.dtypes import arithmetic_dtype
 from clmlc.dialects.opencl.types import lanes_of
@@ -45,16 +44,16 @@ class KernelMemory:
             self.indices.known[key] = value
         return self.indices.known[key]
 
-    def load_word(self, index: Sequence[Index]) -> SSAValue | None:
-        """The four bytes along `BYTE`, if they make up an aligned word in memory."""
+    def load_word(self, index: Sequence[Index], along: Axis) -> SSAValue | None:
+        """The elements along an axis, if they make up an aligned word in memory."""
         address = self.layout.address(list(map(_clamped, index, self.layout.padded_shape)))
-        first, size = address - BYTE, self.layout.size
-        is_word = BYTE not in first.axes and first.is_multiple_of(BYTE.extent)
-        if self.layout.is_texture or not is_word or size % BYTE.extent != 0:
+        first, size = address - along, self.layout.size
+        is_word = along not in first.axes and first.is_multiple_of(along.extent)
+        if self.layout.is_texture or not is_word or size % along.extent != 0:
             return None
-        layout = Layout((size // BYTE.extent,), np.dtype(np.int32))
+        layout = Layout((size // along.extent,), np.dtype(np.int32))
         words = KernelMemory(self.indices, self.indices.builder.words(self.handle), layout)
-        return words._read_buffer(first // BYTE.extent, widen=False)
+        return words._read_buffer(first // along.extent, widen=False)
 
     def store(self, index: Sequence[Index], value: SSAValue, conditions: Sequence[Index]) -> None:
         """Writes the lanes that are in bounds and meet the conditions."""

@@ -7,7 +7,6 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from clmlc.dialects.compute.formula import (
-    BYTE,
     Apply,
     Bitcast,
     Cast,
@@ -118,7 +117,7 @@ class Evaluator:
             case Cast():
                 return builder.cast(self.value(node.operand, point), node.to)
             case Word():
-                return self._word(node.body, point)
+                return self._word(node.body, node.over[0], point)
             case Where():
                 conditions = conditions_at(node.conditions, point)
                 if not conditions:
@@ -128,19 +127,21 @@ class Evaluator:
             case _:
                 raise NotImplementedError(type(node))
 
-    def _word(self, byte: Expr, point: Point) -> SSAValue:
+    def _word(self, byte: Expr, along: Axis, point: Point) -> SSAValue:
         builder = self.builder
         if isinstance(byte, Load) and not byte.operands:
             index = [part.substitute(point) for part in byte.indices]
-            if (whole := self.memories[byte.tensor].load_word(index)) is not None:
+            if (whole := self.memories[byte.tensor].load_word(index, along)) is not None:
                 return whole
 
         def placed(place: int) -> SSAValue:
-            bits = builder.cast(self.value(byte, {**point, BYTE: Index.of(place)}), np.uint8)
-            shift = builder.constant(8 * place, np.int32)
+            bits = builder.cast(
+                self.value(byte, {**point, along: Index.of(place)}), f"u{byte.dtype.itemsize}"
+            )
+            shift = builder.constant(8 * byte.dtype.itemsize * place, np.int32)
             return builder.apply("shl", builder.cast(bits, np.int32), shift)
 
-        return reduce(partial(builder.apply, "or"), map(placed, range(BYTE.extent)))
+        return reduce(partial(builder.apply, "or"), map(placed, range(along.extent)))
 
     def _load(self, load: Load, point: Point) -> SSAValue:
         memory = self.memories[load.tensor]

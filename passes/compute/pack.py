@@ -11,7 +11,7 @@ from clmlc._common.contents import content_hash, content_hashes, derived
 from clmlc._common.mapped import LARGE_BYTES, PIECE_BYTES, is_spooled, spool
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Body, Stage
-from clmlc.dialects.compute.formula import BYTE, Expr, Load
+from clmlc.dialects.compute.formula import Expr, Load, word_axis
 from clmlc.dialects.compute.index import Axis, Index, flatten
 from clmlc.dialects.functions import Array
 from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, as_tensor
@@ -64,13 +64,14 @@ def _pack(stage: Stage, grid: Sequence[Axis], packed: dict[object, FlowTensor]) 
         tensor = as_tensor(node.tensor)
         if tensor.constant is None or tensor.layout.block is not None:
             return node
-        if BYTE in node.axes or any(part.symbols for part in node.indices):
+        if word_axis(node) or any(part.symbols for part in node.indices):
             return node
         streamed = node in in_loops and vector in stage.axes
         if not streamed and _is_contiguous(node, stage, vector):
             return node
         digits = _digits(stage, grid, vector, node)
-        if prod(digit.extent for digit in digits) > max(_MAX_GROWTH * tensor.size, _SMALL):
+        spare = 0 if _is_contiguous(node, stage, vector) else _SMALL
+        if prod(digit.extent for digit in digits) > max(_MAX_GROWTH * tensor.size, spare):
             return node
         key = (tensor, node.subscripts, tuple(digits))
         if key not in packed:

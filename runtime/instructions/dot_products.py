@@ -1,7 +1,8 @@
 """The spellings of `c` plus the dot product of the four bytes of `a` and `b`, in each lane.
 
 The bytes of `b` are signed. Those of `a` are unsigned (`us`), signed (`ss`), or 0 to 127 (`small`).
-Sums wrap around.
+`pairs` is `us` for a `b` in which neither pair of bytes adds up to more than 128 in magnitude.
+`halves` multiplies two signed 16-bit integers instead, and only x86 spells it. Sums wrap around.
 """
 
 from collections.abc import Callable, Mapping
@@ -43,13 +44,14 @@ def _definition(kind: str, lanes: int, body: str) -> str:
 
 def portable_definition(kind: str, lanes: int) -> str:
     """What a program holds, for devices that have nothing better."""
-    words = _words(lanes)
+    words, bits = _words(lanes), 16 if kind == "halves" else 8
 
     def byte(word: str, place: int, is_signed: bool) -> str:
-        top = f"(as_u{words}({word}) << {24 - 8 * place})"
-        return f"(as_{words}{top} >> 24)" if is_signed else f"as_{words}({top} >> 24)"
+        top = f"(as_u{words}({word}) << {32 - bits * (place + 1)})"
+        return f"(as_{words}{top} >> {32 - bits})" if is_signed else f"as_{words}({top} >> 24)"
 
-    products = (f"{byte('a', n, kind == 'ss')} * {byte('b', n, True)}" for n in range(4))
+    signed = kind in ("ss", "halves")
+    products = (f"{byte('a', n, signed)} * {byte('b', n, True)}" for n in range(32 // bits))
     total = " +\n      ".join(products)
     body = f"{words} sum =\n      {total};\n  return {_wrapped(lanes, 'c', 'sum')};"
     return f"#ifndef {function_name(kind, lanes)}\n{_definition(kind, lanes, body)}#endif"
@@ -82,11 +84,12 @@ def _from_one(kind: str, lanes: int, body: str) -> Bodies:
         kind: body,
         "ss" if kind == "us" else "us": f"return {_wrapped(lanes, moved, excess, operator='-')};",
         "small": f"return {native}(a, b, c);",
+        "pairs": f"return {function_name('us', lanes)}(a, b, c);",
     }
 
 
 def _from_both(lanes: int, us: str, ss: str) -> Bodies:
-    return {"us": us, "ss": ss, "small": f"return {function_name('ss', lanes)}(a, b, c);"}
+    return {"us": us, "ss": ss, "small": ss, "pairs": us}
 
 
 def _only_if(condition: str) -> str:
@@ -116,13 +119,16 @@ def _as(name: str, lanes: int, value: str) -> str:
 
 def _vnni_in_assembly(condition: str, native: tuple[int, ...], prefix: str, register: str) -> str:
     """Distributions build PoCL for processors without VNNI, where the intrinsic would abort."""
-    body = _assembly(f"{prefix}vpdpbusd %2, %1, %0", register)
-    return _source(_only_if(condition), native, lambda lanes: _from_one("us", lanes, body))
+    us, halves = (_assembly(f"{prefix}{x} %2, %1, %0", register) for x in ("vpdpbusd", "vpdpwssd"))
+    return _source(
+        _only_if(condition), native, lambda n: {**_from_one("us", n, us), "halves": halves}
+    )
 
 
 def _vnni_call(native: tuple[int, ...]) -> str:
     """LLVM 22 changed the operands from words to bytes."""
-    head = _vector_types(native) + "".join(
+    head = _vector_types(native) + _short_pairs(native)
+    head += "".join(
         f"#if __clang_major__ < 22\n#define clmlc_operand{lanes} int{lanes}\n"
         f"#else\n#define clmlc_operand{lanes} clmlc_bytes{lanes}\n#endif\n"
         f"int{lanes} clmlc_vnni{lanes}(int{lanes}, clmlc_operand{lanes}, clmlc_operand{lanes})\n"
@@ -132,7 +138,8 @@ def _vnni_call(native: tuple[int, ...]) -> str:
 
     def bodies(lanes: int) -> Bodies:
         a, b = (_as("operand", lanes, word) for word in "ab")
-        return _from_one("us", lanes, f"return clmlc_vnni{lanes}(c, {a}, {b});")
+        us = f"return clmlc_vnni{lanes}(c, {a}, {b});"
+        return {**_from_one("us", lanes, us), "halves": _of_halves(lanes)}
 
     return _source(head, native, bodies)
 
@@ -144,14 +151,27 @@ _MULTIPLY_ADDS = {
 }
 
 
+def _short_pairs(native: tuple[int, ...]) -> str:
+    return "".join(
+        f"int{lanes} clmlc_short_pairs{lanes}(clmlc_shorts{lanes}, clmlc_shorts{lanes})\n"
+        f'    __asm__("llvm.x86.{_MULTIPLY_ADDS[lanes][1]}");\n'
+        for lanes in native
+    )
+
+
+def _of_halves(lanes: int) -> str:
+    a, b = (_as("shorts", lanes, word) for word in "ab")
+    return f"return {_wrapped(lanes, 'c', f'clmlc_short_pairs{lanes}({a}, {b})')};"
+
+
 def _multiply_adds(flag: str, native: tuple[int, ...]) -> str:
     """pmaddubsw saturates unless the bytes are small, so the others are widened for pmaddwd."""
     head = _only_if(f"defined(__{flag.upper()}__) || defined(__SPIR__)") + _vector_types(native)
-    for lanes in native:
-        bytes_, shorts = f"clmlc_bytes{lanes}", f"clmlc_shorts{lanes}"
-        of_bytes, of_shorts = (f'\n    __asm__("llvm.x86.{x}");\n' for x in _MULTIPLY_ADDS[lanes])
-        head += f"{shorts} clmlc_byte_pairs{lanes}({bytes_}, {bytes_}){of_bytes}"
-        head += f"int{lanes} clmlc_short_pairs{lanes}({shorts}, {shorts}){of_shorts}"
+    head += _short_pairs(native) + "".join(
+        f"clmlc_shorts{lanes} clmlc_byte_pairs{lanes}(clmlc_bytes{lanes}, clmlc_bytes{lanes})\n"
+        f'    __asm__("llvm.x86.{_MULTIPLY_ADDS[lanes][0]}");\n'
+        for lanes in native
+    )
 
     def bodies(lanes: int) -> Bodies:
         def widened(word: str, shift: int, type_: str) -> str:
@@ -171,6 +191,8 @@ def _multiply_adds(flag: str, native: tuple[int, ...]) -> str:
             "us": exact("ushorts"),
             "ss": exact("shorts"),
             "small": f"return {_wrapped(lanes, 'c', small)};",
+            "pairs": f"return {_wrapped(lanes, 'c', small)};",
+            "halves": _of_halves(lanes),
         }
 
     return _source(head, native, bodies)
@@ -226,7 +248,7 @@ _SELF_TEST = """
 __attribute__((intel_vec_len_hint(1)))
 #endif
 __kernel void self_test(__global int *verdicts) {
-  int item = get_global_id(0), zero = verdicts[item], a[16], b[16], c[16], sums[48];
+  int item = get_global_id(0), zero = verdicts[item], a[16], b[16], c[16], sums[80];
   uint state = item + 1;
 #pragma unroll 1
   for (int lane = 0; lane < 16 + zero; lane++) {
@@ -236,22 +258,31 @@ __kernel void self_test(__global int *verdicts) {
     a[lane] = as_int(mix < 16 ? (extremes >> 8 * (mix & 3) & 255) * ones : random);
     b[lane] = as_int(mix < 16 ? (extremes >> 8 * (mix >> 2) & 255) * ones : random * random);
     c[lane] = item < 32 ? INT_MAX : item < 64 ? INT_MIN : as_int(state);
-    uint us = c[lane], ss = us, small = us;
+    uint us = c[lane], ss = us, small = us, pairs = us;
 #pragma unroll 1
     for (int shift = zero; shift < 32; shift += 8) {
       int left = a[lane] >> shift, right = (char)(b[lane] >> shift);
       us += (uchar)left * right;
       ss += (char)left * right;
       small += (left & 127) * right;
+      pairs += (uchar)left * (char)((b[lane] & 0x00ff3f3f) >> shift);
     }
     sums[lane] = as_int(us);
     sums[16 + lane] = as_int(ss);
     sums[32 + lane] = as_int(small);
+    sums[48 + lane] = as_int(pairs);
+    uint low = (short)a[lane] * (short)b[lane], high = (a[lane] >> 16) * (b[lane] >> 16);
+    sums[64 + lane] = as_int(c[lane] + low + high);
   }
   int16 x = vload16(0, a), y = vload16(0, b), z = vload16(0, c), wrong = 0;
   CHECK(0, clmlc_dot4_us, -1)
   CHECK(1, clmlc_dot4_ss, -1)
   CHECK(2, clmlc_dot4_small, 0x7f7f7f7f)
+#ifdef clmlc_dot4_halves_1
+  CHECK(4, clmlc_dot4_halves, -1)
+#endif
+  y &= 0x00ff3f3f;
+  CHECK(3, clmlc_dot4_pairs, -1)
   verdicts[item] = !any(wrong != 0);
 }
 """

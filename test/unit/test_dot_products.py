@@ -26,8 +26,9 @@ from clmlc.target import named_target
 from clmlc.tools.cli import main
 
 KINDS = ("dot4_us", "dot4_ss", "dot4_small")
+ALL_KINDS = (*KINDS, "dot4_pairs", "dot2_halves")
 LANES = (1, 16)  # The self-test has the widths between.
-SMALL = 0x7F7F7F7F
+SMALL, PAIRS = 0x7F7F7F7F, 0x3F3F00FF
 
 
 def operands():
@@ -45,8 +46,9 @@ def operands():
 def computed(apply, kind, a, b, c):
     """A product that stands alone, one that is added, and two that are added to each other."""
     x, y = (apply("and", each, SMALL) if kind == "dot4_small" else each for each in (a, c))
-    total = apply("add", apply("add", apply(kind, x, c), apply(kind, y, a)), c)
-    return apply("xor", apply(kind, y, b), total), apply("add", c, apply(kind, x, b))
+    p, q, r = (apply("and", each, PAIRS) if kind == "dot4_pairs" else each for each in (a, b, c))
+    total = apply("add", apply("add", apply(kind, x, r), apply(kind, y, p)), c)
+    return apply("xor", apply(kind, y, q), total), apply("add", c, apply(kind, x, q))
 
 
 @pytest.fixture(scope="module")
@@ -56,14 +58,16 @@ def case():
     def expression(kind, part):
         def build(k, *words):
             def apply(name, a, b):
-                return k.apply(name, a, k.constant(b, np.int32, lanes_of(a)) if b is SMALL else b)
+                return k.apply(
+                    name, a, k.constant(b, np.int32, lanes_of(a)) if type(b) is int else b
+                )
 
             return computed(apply, kind, *words)[part]
 
         return build
 
     inputs = operands()
-    parts = [(kind, part) for kind in KINDS for part in (0, 1)]
+    parts = [(kind, part) for kind in ALL_KINDS for part in (0, 1)]
     expressions = [(np.dtype(np.int32), expression(*each)) for each in parts]
     plan = plan_of([Table(inputs, lanes, expressions) for lanes in LANES], "cpu")
 
@@ -82,6 +86,8 @@ def test_the_definitions():
     a, b = (np.uint8([bytes_]).view(np.int32) for bytes_ in ([255, 128, 1, 2], [128, 127, 255, 3]))
     assert FUNCTIONS["dot4_us"].evaluate(a, b) == 255 * -128 + 128 * 127 - 1 + 6
     assert FUNCTIONS["dot4_ss"].evaluate(a, b) == 128 - 128 * 127 - 1 + 6
+    a, b = (np.int16([halves]).view(np.int32) for halves in ([-255, 255], [300, -2]))
+    assert FUNCTIONS["dot2_halves"].evaluate(a, b) == -255 * 300 - 510
 
 
 @pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
