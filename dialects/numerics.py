@@ -46,11 +46,17 @@ class Inexact(Enum):
     """A running sum is not the previous one plus an element."""
     LOG_SUM = auto()
     """A spelled-out log-softmax goes through log1p, which is closer to the truth."""
+    INTEGER_SUMS = auto()
+    """A product of dequantised tensors is summed in integers, and scaled by one factor."""
     LIBRARY = auto()
     """CLML computes the op, by a method that is not published."""
 
 
-_RULED_OUT_BY = {Inexact.CONTRACTION: Need.ROUNDED, Inexact.LIBRARY: None}
+_RULED_OUT_BY = {
+    Inexact.CONTRACTION: Need.ROUNDED,
+    Inexact.INTEGER_SUMS: None,
+    Inexact.LIBRARY: None,
+}
 """Where it is not `Need.EXACT`. None leaves a rewrite on in all but strict math."""
 
 

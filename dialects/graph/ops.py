@@ -201,6 +201,50 @@ class QuantizedMatmulOp(GraphOp):
     in_bytes = Switch()
 
 
+@graph_op_definition(primitives.Quantize)
+class QuantizeOp(GraphOp):
+    name = "graph.quantize"
+
+    input = operand_def(TensorType)
+    scale = operand_def(TensorType)
+    zero_point = operand_def(TensorType)
+
+
+@graph_op_definition(primitives.Dequantize)
+class DequantizeOp(GraphOp):
+    name = "graph.dequantize"
+
+    codes = operand_def(TensorType)
+    scale = operand_def(TensorType)
+    zero_point = operand_def(TensorType)
+
+
+@graph_op_definition(primitives.IntegerConv)
+class IntegerConvOp(GraphOp):
+    name = "graph.integer_conv"
+
+    input = operand_def(TensorType)
+    weights = operand_def(TensorType)
+    input_zero = operand_def(TensorType)
+    weight_zero = operand_def(TensorType)
+    bias = opt_operand_def(TensorType)
+    strides = Ints()
+    dilations = Ints()
+    pads_low = Ints()
+    pads_high = Ints()
+    groups = Int()
+
+
+@graph_op_definition(primitives.IntegerMatmul)
+class IntegerMatmulOp(GraphOp):
+    name = "graph.integer_matmul"
+
+    lhs = operand_def(TensorType)
+    rhs = operand_def(TensorType)
+    lhs_zero = operand_def(TensorType)
+    rhs_zero = operand_def(TensorType)
+
+
 @graph_op_definition(primitives.ResizeBilinear)
 class ResizeBilinearOp(GraphOp):
     name = "graph.resize_bilinear"
@@ -267,6 +311,10 @@ PRIMITIVE_OPS: tuple[type[GraphOp], ...] = (
     LayerNormOp,
     BatchNormOp,
     QuantizedMatmulOp,
+    QuantizeOp,
+    DequantizeOp,
+    IntegerConvOp,
+    IntegerMatmulOp,
     ResizeBilinearOp,
     DepthToSpaceOp,
     ScanOp,

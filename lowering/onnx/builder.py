@@ -173,6 +173,8 @@ class Builder:
     def _affords(self, primitive: Primitive, operands: Sequence[Spec], result: Spec) -> bool:
         if self.budget is None or isinstance(primitive, primitives.Broadcast):
             return True
+        if isinstance(primitive, primitives.Dequantize) and result.rank > 1:
+            return False  # These are weights, which stay bytes.
         is_small = primitive.work(operands, result) <= _ALWAYS_FOLDED
         return is_small or self.budget.spend(primitive, operands, result)
 

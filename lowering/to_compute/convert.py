@@ -9,7 +9,7 @@ from clmlc.dialects import graph
 from clmlc.dialects.compute.body import Body
 from clmlc.dialects.device import CopyOp
 from clmlc.dialects.numerics import NEED, Inexact, allows
-from clmlc.lowering.to_compute import low_bit, maps, reductions, windows
+from clmlc.lowering.to_compute import integers, low_bit, maps, quantisers, reductions, windows
 from clmlc.lowering.to_compute.exactness import Exactness
 from clmlc.lowering.to_compute.nests import Nests
 from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, Node
@@ -29,6 +29,10 @@ _LOWERINGS: dict[type[Operation], Callable[..., None]] = {
     graph.SizeListOp: maps.size_list,
     graph.SliceOp: maps.slice_,
     graph.TransposeOp: maps.transpose,
+    graph.QuantizeOp: quantisers.quantize,
+    graph.DequantizeOp: quantisers.dequantize,
+    graph.IntegerConvOp: integers.conv,
+    graph.IntegerMatmulOp: integers.matmul,
     graph.LayerNormOp: reductions.layer_norm,
     graph.MatmulOp: reductions.matmul,
     graph.QuantizedMatmulOp: low_bit.quantized_matmul,

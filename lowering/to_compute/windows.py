@@ -20,15 +20,15 @@ from clmlc.lowering.to_compute.nests import Nests, Point, axes_for, point, read
 from clmlc.passes.compute.dataflow import FlowTensor
 
 
-def _window(op: Sliding, at: Sequence[Index], taps: Sequence[Axis]) -> Point:
+def window_at(op: Sliding, at: Sequence[Index], taps: Sequence[Axis]) -> Point:
     steps = zip(at, op.strides, point(taps), op.dilations, strict=True)
     return tuple(i * stride + tap * dilation for i, stride, tap, dilation in steps)
 
 
-def _padded(
+def padded_for(
     nests: Nests, op: Sliding, x: FlowTensor, result: FlowTensor, taps: Sequence[Axis], fill: Expr
 ) -> FlowTensor:
-    reach = _window(op, point(axes_for(result.shape[2:])), taps)
+    reach = window_at(op, point(axes_for(result.shape[2:])), taps)
     return nests.padded(x, op.pads_low, [i.high + 1 for i in reach], fill)
 
 
@@ -45,11 +45,13 @@ def conv(
     *bias: FlowTensor,
 ) -> None:
     channel, taps = Axis("c", weights.shape[1]), axes_for(weights.shape[2:], "k")
-    source = _padded(nests, op, x, result, taps, const(0, x.dtype))
+    source = padded_for(nests, op, x, result, taps, const(0, x.dtype))
 
     def element(at: Point) -> Expr:
         group = at[1] // (result.shape[1] // op.groups)
-        pixel = read(source, (at[0], group * channel.extent + channel, *_window(op, at[2:], taps)))
+        pixel = read(
+            source, (at[0], group * channel.extent + channel, *window_at(op, at[2:], taps))
+        )
         product = apply("mul", pixel, read(weights, (at[1], *point([channel, *taps]))))
         return _with_bias(formula.reduce("add", [channel, *taps], product), at[1], bias)
 
@@ -106,10 +108,10 @@ def pool(nests: Nests, op: primitives.Pool, result: FlowTensor, x: FlowTensor) -
     kind = "max" if op.kind == "max" else "add"
     taps = axes_for(op.window, "k")
     dtype = arithmetic_dtype(x.dtype)
-    source = _padded(nests, op, x, result, taps, formula.identity(kind, dtype))
+    source = padded_for(nests, op, x, result, taps, formula.identity(kind, dtype))
 
     def element(at: Point) -> Expr:
-        total = formula.reduce(kind, taps, read(source, (*at[:2], *_window(op, at[2:], taps))))
+        total = formula.reduce(kind, taps, read(source, (*at[:2], *window_at(op, at[2:], taps))))
         if op.kind == "max":
             return total
         if symbols_of(x.shape[2:]):

@@ -29,6 +29,8 @@ from clmlc.passes.compute.patterns import (
 
 _MAX_EPILOGUE_NODES = 32
 """An epilogue is written out for every point of a register tile."""
+_MAX_REQUANTISING_NODES = 80
+"""Each conversion to or from bytes takes several, which are mostly literals."""
 
 
 def attach_epilogues(flow: Dataflow, pointwise_only: bool) -> None:
@@ -57,7 +59,9 @@ def _fused(producer: Node, consumer: Node, pointwise_only: bool) -> Stage | None
     if stage is None or map_axes(producer) is not None:
         return None
     sites = [load for load in epilogue.loads if load.tensor is tensor]
-    budget = _MAX_EPILOGUE_NODES - len(stage.outer_nodes) // len(stage.stores)
+    in_integers = any(node.dtype.kind == "i" for node in stage.reductions)
+    budget = _MAX_REQUANTISING_NODES if in_integers else _MAX_EPILOGUE_NODES
+    budget -= len(stage.outer_nodes) // len(stage.stores)
     if len(sites) != 1 or sites[0].operands or len(epilogue.nodes) > budget:
         return None
     site, final = sites[0], epilogue.stores[0]

@@ -9,10 +9,13 @@ from clmlc.dialects.compute.formula import (
     Load,
     Where,
     arithmetic_cost,
+    loads,
     substitute,
     walk,
+    word_axis,
 )
 from clmlc.dialects.compute.index import Axis
+from clmlc.dialects.primitives.quantised import BYTES
 from clmlc.dialects.sizes import (
     typical,
 )
@@ -22,8 +25,10 @@ from clmlc.passes.compute.patterns import (
     extent,
     is_intricate,
     loop_loads,
+    makes_codes,
     map_axes,
     only_widens,
+    reads_codes,
     vector_axis,
 )
 
@@ -61,7 +66,9 @@ def _inline(flow: Dataflow, node: Node, axes: Sequence[Axis | None], pointwise_o
         if (not pointwise_only or _is_pointwise(user, result))
         and _can_take(flow, user, node, expand)
     ]
-    if cost:
+    if pointwise_only and makes_codes(node):
+        return  # It is better off as an epilogue.
+    if cost and not reads_codes(node):
         if result.pinned or len(takers) != len(result.users):
             return
         size = typical(result.size)
@@ -124,10 +131,13 @@ def _depth(stage: Stage) -> int:
 def _suits_a_loop(flow: Dataflow, stage: Stage, old: Load, new: Expr) -> bool:
     """Whether `new` is as cheap as `old` in the inner loop of a product or a sliding window."""
     # A GPU hides the test for padding. A CPU does better with a padded copy in its cache.
+    along = word_axis(old)
     if flow.target.kind == "gpu" and isinstance(new, Where) and isinstance(new.otherwise, Const):
-        new = new.then
+        new = new if any(along in part.axes for part in new.conditions) else new.then
     if not isinstance(new, Load) or new.operands:
-        return isinstance(new, Const)
+        return isinstance(new, Const) or (along is None and _decodes_weights(new))
+    if along is not None and not _can_be_a_word(new, along):
+        return False
     if as_tensor(old.tensor).layout.is_texture and not as_tensor(new.tensor).layout.is_texture:
         return False
     nonlinear = [sum(not part.is_linear for part in load.indices) for load in (old, new)]
@@ -139,3 +149,23 @@ def _suits_a_loop(flow: Dataflow, stage: Stage, old: Load, new: Expr) -> bool:
     before, after = (dimension_along(load.subscripts, axis) for load in (old, new))
     was_last, is_last = before == len(old.subscripts) - 1, after == len(new.subscripts) - 1
     return as_tensor(new.tensor).constant is not None or (after is not None and was_last <= is_last)
+
+
+def _decodes_weights(value: Expr) -> bool:
+    """A register tile uses each weight several times, and bytes are a quarter of the traffic."""
+    found = loads([value])
+    are_known = all(as_tensor(x.tensor).constant is not None and not x.operands for x in found)
+    is_plain = not any(isinstance(node, Where) for node in walk([value]))
+    return (
+        are_known and is_plain and value.dtype.kind == "f" and any(x.dtype in BYTES for x in found)
+    )
+
+
+def _can_be_a_word(load: Load, along: Axis) -> bool:
+    """Whether its tensor has, or can be given, a layout in which the elements make up a word."""
+    tensor, dimension = as_tensor(load.tensor), dimension_along(load.subscripts, along)
+    if dimension is None or not (load.indices[dimension] - along).is_multiple_of(along.extent):
+        return False
+    address = tensor.layout.address(load.indices) - along
+    is_word = along not in address.axes and address.is_multiple_of(along.extent)
+    return is_word or (tensor.producer is not None and not tensor.pinned)

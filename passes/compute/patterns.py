@@ -5,13 +5,16 @@ from math import prod
 
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Stage
-from clmlc.dialects.compute.formula import Load, Reduce, loads
+from clmlc.dialects.compute.formula import Load, Reduce, arithmetic_cost, loads, word_axis
 from clmlc.dialects.compute.index import Axis, Index
+from clmlc.dialects.dtypes import kind_of
+from clmlc.dialects.primitives.quantised import BYTES
 from clmlc.dialects.sizes import (
     typical,
 )
 from clmlc.passes.compute.dataflow import FlowTensor, Node, as_tensor
 
+_MAX_WIDENING_COST = 5
 _MAX_NONLINEAR_STEPS = 48
 """In one access. Each fused reshape or reflection may double them, so a chain has to be cut."""
 
@@ -35,9 +38,25 @@ def map_axes(node: Node) -> list[Axis | None] | None:
 
 
 def only_widens(node: Node) -> bool:
-    """Whether the kernel copies halves to floats. That is best left to its readers to do."""
+    """Whether the kernel makes floats of halves or bytes. That is best left to its readers."""
     value = node.body.stages[0].stores[0].value
-    return isinstance(value, Load) and as_tensor(value.tensor).dtype != node.results[0].dtype
+    if isinstance(value, Load):
+        return as_tensor(value.tensor).dtype != node.results[0].dtype
+    return reads_codes(node)
+
+
+def makes_codes(node: Node) -> bool:
+    """Whether the kernel rounds wider numbers to bytes, which are then the cheapest to store."""
+    is_byte = node.results[0].dtype in BYTES
+    return is_byte and any(load.dtype.itemsize > 1 for load in node.body.stages[0].loads)
+
+
+def reads_codes(node: Node) -> bool:
+    """Whether the kernel widens bytes, with at most a few parameters besides."""
+    result, inputs = node.results[0], node.inputs
+    large = [tensor for tensor in inputs if typical(tensor.size) >= typical(result.size)]
+    is_cheap = arithmetic_cost(node.body.stages[0].nodes) <= _MAX_WIDENING_COST
+    return is_cheap and kind_of(result.dtype) == "f" and [x.dtype in BYTES for x in large] == [True]
 
 
 def extent(axes: Iterable[Axis]) -> int:
@@ -106,13 +125,14 @@ def dimension_along(index: Iterable[Index | object], axis: Axis) -> int | None:
 
 
 def vector_dimension_wanted(tensor: FlowTensor) -> int | None:
-    """The dimension along which some reduction's inner loop loads vectors of `tensor`."""
+    """The dimension along which some reduction's inner loop loads vectors or words of `tensor`."""
     for user in tensor.users:
         for stage in user.body.stages:
             axis = vector_axis(stage)
             for load, _ in loop_loads(stage):
-                if load.tensor is tensor and axis in stage.axes and axis is not None:
-                    dimension = dimension_along(load.subscripts, axis)
+                along = word_axis(load) or (axis if axis in stage.axes else None)
+                if load.tensor is tensor and along is not None:
+                    dimension = dimension_along(load.subscripts, along)
                     if dimension is not None:
                         return dimension
     return None

@@ -100,6 +100,10 @@ def _largest(array: Array) -> float:
 def _constant_hazard(op: Operation) -> str | None:
     if overflow := overflowing_constant(op):
         return overflow
+    if isinstance(op, graph.DequantizeOp):
+        scale = graph.constant_array(op.scale)
+        peak = math.inf if scale is None else _largest(scale) * 256.0 ** dtype_of(op.codes).itemsize
+        return None if 256 * HALF_TINY <= peak <= HALF_MAX else "its scale may not suit half"
     for position, array in enumerate(map(_single_constant, op.operands)):
         if array is None:
             continue
@@ -135,6 +139,9 @@ def _growth(op: Operation, operands: Sequence[_Growth]) -> _Growth:
             return _Growth(0)
         case graph.LayerNormOp():
             return _Growth(1)
+        case graph.DequantizeOp():
+            scale = graph.constant_array(op.scale)
+            return _Growth(1, extreme=scale is not None and _largest(scale) * 255 > HALF_MAX)
         case graph.BatchNormOp() if operands:
             return _Growth(1, extreme=operands[1].extreme or operands[2].extreme)
         case graph.ReduceOp(kind="add") | graph.ScanOp(kind="add") | graph.ScatterOp(kind="add"):
@@ -194,6 +201,7 @@ def _sensitive_ops(ops: Sequence[Operation]) -> dict[Operation, str]:
             continue
         function = _function(op)
         to_integer = isinstance(op, graph.CastOp) and kind_of(dtype_of(op.result)) in "iu"
+        to_integer = to_integer or isinstance(op, graph.QuantizeOp)
         if function in _ROUNDING or to_integer or op.result in rounded:
             hazards[op] = "its result is rounded to a whole number"
             rounded.update(op.operands)

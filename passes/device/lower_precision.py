@@ -100,7 +100,11 @@ def _retyped(type_: Attribute, retyping: Retyping) -> Attribute:
 
 def _retype(function: FuncOp, retypings: dict[Operation, Retyping]) -> None:
     wanted = {
-        op: [_retyped(type_, retyping) for type_ in op.operand_types]
+        # A scale is float32, whatever the result is.
+        op: [
+            type_ if isinstance(op, graph.DequantizeOp) else _retyped(type_, retyping)
+            for type_ in op.operand_types
+        ]
         for op, retyping in retypings.items()
     }
     converted: dict[tuple[SSAValue, Attribute], SSAValue] = {}

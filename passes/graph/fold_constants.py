@@ -15,6 +15,7 @@ from clmlc.dialects.tensors import varies
 from clmlc.passes.graph.rewriting import Rewrite, apply_rules, module_budget
 
 _USERS_OF_WEIGHTS = (graph.ConvolutionOp, graph.MatmulOp, graph.BatchNormOp)
+_MAX_WIDENED_ELEMENTS = 4096
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class FoldConstants(ModulePass):
             constants = [x.owner for x in op.operands if isinstance(x.owner, graph.ConstantOp)]
             if len(constants) < len(op.operands) or _is_cheaper_than_a_load(op):
                 return None
-            if varies(op.result) or op.primitive.symbols:
+            if varies(op.result) or op.primitive.symbols or _widens_weights(op):
                 return None
             specs = [spec_of(operand.type) for operand in op.operands]
             if not budget.spend(op.primitive, specs, spec_of(op.result.type)):
@@ -38,6 +39,11 @@ class FoldConstants(ModulePass):
             return rewrite.constant(op.primitive.evaluate(*(each.array for each in constants)))
 
         apply_rules(op, [(kind, fold) for kind in PRIMITIVE_OPS])
+
+
+def _widens_weights(op: graph.GraphOp) -> bool:
+    is_large = spec_of(op.result.type).size > _MAX_WIDENED_ELEMENTS
+    return isinstance(op, graph.DequantizeOp) and is_large
 
 
 def _is_cheaper_than_a_load(op: graph.GraphOp) -> bool:

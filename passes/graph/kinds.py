@@ -3,7 +3,8 @@
 from clmlc.dialects import graph
 from clmlc.dialects.device import CopyOp
 
-PRODUCTS = (graph.ConvolutionOp, graph.MatmulOp, graph.QuantizedMatmulOp)
+INTEGER_PRODUCTS = (graph.IntegerConvOp, graph.IntegerMatmulOp)
+PRODUCTS = (graph.ConvolutionOp, graph.MatmulOp, graph.QuantizedMatmulOp, *INTEGER_PRODUCTS)
 MOVEMENTS = (
     graph.BroadcastOp,
     graph.ConcatOp,

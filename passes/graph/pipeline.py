@@ -8,6 +8,8 @@ from clmlc.passes.graph.deduplicate import Deduplicate
 from clmlc.passes.graph.fold_affine import FoldBatchNorm, FoldScales
 from clmlc.passes.graph.fold_constants import FoldConstants
 from clmlc.passes.graph.fold_padding import FoldPadding
+from clmlc.passes.graph.quantised.keep_bytes import KeepBytes
+from clmlc.passes.graph.quantised.signs import ChooseSigns
 from clmlc.passes.graph.reciprocals import MultiplyByReciprocal
 from clmlc.passes.graph.recognize_layer_norm import RecognizeLayerNorm
 from clmlc.passes.graph.sensitivity.mark import MarkSensitive
@@ -19,6 +21,7 @@ def graph_passes(strict: bool = False) -> list[ModulePass]:
     return [
         *([MarkSensitive(strict=True)] if strict else []),
         Canonicalize(),
+        KeepBytes(),
         FoldConstants(),
         Deduplicate(),
         RecognizeLayerNorm(),
@@ -32,4 +35,4 @@ def graph_passes(strict: bool = False) -> list[ModulePass]:
 
 def late_graph_passes() -> list[ModulePass]:
     """For after backends have taken their ops: leaves only those that become loop nests."""
-    return [FoldBatchNorm(), Decompose(), FoldScales()]
+    return [FoldBatchNorm(), Decompose(), FoldScales(), ChooseSigns()]

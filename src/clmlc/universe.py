@@ -27,6 +27,8 @@ PASSES = {
     "graph-fold-constants": "clmlc.passes.graph.fold_constants:FoldConstants",
     "graph-fold-padding": "clmlc.passes.graph.fold_padding:FoldPadding",
     "graph-fold-scales": "clmlc.passes.graph.fold_affine:FoldScales",
+    "graph-keep-bytes": "clmlc.passes.graph.quantised.keep_bytes:KeepBytes",
+    "graph-choose-signs": "clmlc.passes.graph.quantised.signs:ChooseSigns",
     "graph-mark-sensitive": "clmlc.passes.graph.sensitivity.mark:MarkSensitive",
     "graph-multiply-by-reciprocal": "clmlc.passes.graph.reciprocals:MultiplyByReciprocal",
     "graph-recognize-layer-norm": "clmlc.passes.graph.recognize_layer_norm:RecognizeLayerNorm",

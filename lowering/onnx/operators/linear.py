@@ -1,5 +1,7 @@
 """Matrix products and determinants."""
 
+from collections.abc import Callable
+
 from clmlc.dialects.primitives.base import require
 from clmlc.lowering.onnx.errors import Unsupported
 from clmlc.lowering.onnx.node import Node
@@ -17,10 +19,12 @@ def matmul(node: Node, a: Tensor, b: Tensor) -> Tensor:
     return product(a, b)
 
 
-def product(a: Tensor, b: Tensor) -> Tensor:
+def product(
+    a: Tensor, b: Tensor, multiply: Callable[[Tensor, Tensor], Tensor] = Tensor.__matmul__
+) -> Tensor:
     """NumPy's `matmul`, which takes vectors too."""
     require(a.rank and b.rank, "the operands cannot be scalars")
-    result = (a.unsqueeze(0) if a.rank == 1 else a) @ (b.unsqueeze(1) if b.rank == 1 else b)
+    result = multiply(a.unsqueeze(0) if a.rank == 1 else a, b.unsqueeze(1) if b.rank == 1 else b)
     return result.squeeze(*(axis for axis, x in ((-2, a), (-1, b)) if x.rank == 1))
 
 

@@ -18,6 +18,7 @@ from clmlc.lowering.onnx.operators.quantization import (
     matmul_integer,
     qlinear_conv,
     quantized,
+    requantized,
     through_bytes,
 )
 from clmlc.lowering.onnx.operators.recurrent import recurrent
@@ -74,12 +75,12 @@ def qgemm(
     a = a.transpose(1, 0) if node.flag("transA") else a
     b = b.transpose(1, 0) if node.flag("transB") else b
     sums = matmul_integer(node, a, b, a_zero, b_zero)
-    sums = (sums if bias is None else sums + bias).cast(np.float32)
+    sums = sums if bias is None else sums + bias
     factor = by_row(a_scale) * node.real("alpha", 1.0) * by_column(b_scale)
     require((y_scale is None) == (y_zero is None), "y_scale and y_zero_point go together")
     if y_scale is None or y_zero is None:
-        return sums * factor
-    return quantized(sums * (factor / y_scale.scalar()), y_zero.scalar(), y_zero.dtype)
+        return dequantized(sums, factor)
+    return requantized(sums, factor / y_scale.scalar(), y_zero.scalar())
 
 
 def _real(x: Tensor, scale: Tensor, zero_point: Tensor | None) -> Tensor:
@@ -88,7 +89,7 @@ def _real(x: Tensor, scale: Tensor, zero_point: Tensor | None) -> Tensor:
 
 def _coded(y: Tensor, scale: Tensor, zero_point: Tensor | None, model: Tensor) -> Tensor:
     zero_point = None if zero_point is None else zero_point.scalar()
-    return quantized(y / scale.scalar(), zero_point, model.dtype)
+    return quantized(y, scale.scalar(), zero_point, model.dtype)
 
 
 @OPERATORS.define("QLinearAdd", "QLinearMul", domain=MICROSOFT)

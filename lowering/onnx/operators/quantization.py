@@ -1,15 +1,20 @@
 """Quantised tensors, and the integer convolutions and products on them."""
 
+from functools import partial
+
 import ml_dtypes
 import numpy as np
 
+from clmlc.dialects import primitives
 from clmlc.dialects.dtypes import DType
-from clmlc.dialects.primitives.base import require
+from clmlc.dialects.primitives.base import require, resized
+from clmlc.dialects.primitives.quantised import BYTES
 from clmlc.dialects.sizes.relations import must_equal, must_match
 from clmlc.lowering.onnx.narrow import convert, decoded, is_narrow_integer
 from clmlc.lowering.onnx.node import Node
-from clmlc.lowering.onnx.operators.convolution import conv
+from clmlc.lowering.onnx.operators.convolution import kernel_shape
 from clmlc.lowering.onnx.operators.linear import product
+from clmlc.lowering.onnx.operators.windows import geometry_of
 from clmlc.lowering.onnx.registry import Operators
 from clmlc.lowering.onnx.tensor import Tensor
 
@@ -42,13 +47,33 @@ def centred(x: Tensor, zero_point: Tensor | None) -> Tensor:
     return x.cast(wide) - decoded(zero_point).cast(wide)
 
 
-def dequantized(x: Tensor, scale: Tensor, zero_point: Tensor | None) -> Tensor:
-    return centred(x, zero_point).cast(np.float32) * decoded(scale).cast(np.float32)
+def _zero_point(given: Tensor | None, codes: Tensor) -> Tensor:
+    return codes.like(0) if given is None else decoded(given)
+
+
+def dequantized(x: Tensor, scale: Tensor, zero_point: Tensor | None = None) -> Tensor:
+    codes, scale = decoded(x), decoded(scale).cast(np.float32)
+    zero = _zero_point(zero_point, codes)
+    if codes.dtype not in (*BYTES, np.int32) or zero.dtype != codes.dtype:
+        return centred(x, zero_point).cast(np.float32) * scale
+    return x.builder.apply(primitives.Dequantize(scale.dtype), codes, scale, zero)
 
 
 def quantized(
-    steps: Tensor, zero_point: Tensor | None, dtype: DType, saturate: bool = True
+    x: Tensor, scale: Tensor, zero_point: Tensor | None, dtype: DType, saturate: bool = True
 ) -> Tensor:
+    if dtype not in BYTES or x.dtype != np.float32:
+        return _coded(x / scale, zero_point, dtype, saturate)
+    zero = x.builder.constant(0, dtype) if zero_point is None else zero_point
+    return x.builder.apply(primitives.Quantize(), x, scale, zero)
+
+
+def requantized(sums: Tensor, factor: Tensor, zero_point: Tensor) -> Tensor:
+    """The codes of `sums` times `factor`, which is their scale over that of the codes."""
+    return quantized(dequantized(sums, factor), factor.like(1), zero_point, zero_point.dtype)
+
+
+def _coded(steps: Tensor, zero_point: Tensor | None, dtype: DType, saturate: bool) -> Tensor:
     """Rounds, shifts and saturates a number of quantisation steps."""
     is_integer = dtype.kind in "iu" or is_narrow_integer(dtype)
     steps = steps.apply("round") if is_integer else steps
@@ -73,9 +98,10 @@ def quantize_linear(
     dividend, divisor = (
         each.cast(precision).widen() for each in (x, spread(decoded(scale), *layout))
     )
-    steps = (dividend / divisor).cast(precision).widen()
     zero_point = None if zero_point is None else spread(zero_point, *layout)
-    return quantized(steps, zero_point, dtype, node.flag("saturate", True))
+    if precision != dividend.dtype:
+        dividend, divisor = (dividend / divisor).cast(precision).widen(), divisor.like(1)
+    return quantized(dividend, divisor, zero_point, dtype, node.flag("saturate", True))
 
 
 @OPERATORS.define("DequantizeLinear")
@@ -83,19 +109,36 @@ def quantize_linear(
 def dequantize_linear(
     node: Node, x: Tensor, scale: Tensor, zero_point: Tensor | None = None
 ) -> Tensor:
-    layout = x, node.integer("axis", 1), node.integer("block_size", 0)
-    zero_point = None if zero_point is None else spread(zero_point, *layout)
-    values = dequantized(x, spread(scale, *layout), zero_point)
-    return values.cast(node.dtype("output_dtype", decoded(scale).dtype))
+    axis, block = node.integer("axis", 1), node.integer("block_size", 0)
+    parameters = [scale] if zero_point is None else [scale, zero_point]
+    if _are_whole_blocks(x, parameters, axis, block):
+        # With an axis of their own, the blocks need no parameter repeated.
+        axis = x.axis(axis)
+        codes = x.reshape(*scale.shape[: axis + 1], block, *scale.shape[axis + 1 :])
+        values = dequantized(codes, *(each.unsqueeze(axis + 1) for each in parameters))
+    else:
+        values = dequantized(x, *(spread(each, x, axis, block) for each in parameters))
+    return values.reshape(*x.shape).cast(node.dtype("output_dtype", decoded(scale).dtype))
+
+
+def _are_whole_blocks(x: Tensor, parameters: list[Tensor], axis: int, block: int) -> bool:
+    if block <= 1 or x.array is None or x.rank == 0:
+        return False
+    blocks, rest = divmod(x.shape[x.axis(axis)], block)
+    return not rest and all(p.shape == resized(x.shape, x.axis(axis), blocks) for p in parameters)
 
 
 @OPERATORS.define("DynamicQuantizeLinear")
 def dynamic_quantize_linear(node: Node, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    low, high = x.reduce("min").minimum(0).scalar(), x.reduce("max").maximum(0).scalar()
-    scale = high.eq(low).select(1, (high - low) / 255)
+    # One reduction finds both ends. Rows go first, so that it can follow their producer in a group.
+    signed = x.reshape(*x.shape or (1,)).unsqueeze(-2) * node.builder.constant([[-1], [1]], x.dtype)
+    by_row = signed.reduce("max", [-1])
+    ends = by_row.reduce("max", range(by_row.rank - 2)).reshape(2).maximum(0)
+    below, span = ends.at(0, 0), ends.at(0, 0) + ends.at(0, 1)
+    scale = span.eq(0).select(1, span / 255)
     codes = np.dtype(np.uint8)
-    zero_point = quantized(-low / scale, None, codes)
-    return quantized(x / scale, zero_point, codes), scale, zero_point
+    zero_point = _coded(below / scale, None, codes, saturate=True)
+    return quantized(x, scale, zero_point, codes), scale, zero_point
 
 
 def through_bytes(node: Node, x: Tensor) -> Tensor:
@@ -111,9 +154,22 @@ def conv_integer(
     x_zero: Tensor | None = None,
     weight_zero: Tensor | None = None,
 ) -> Tensor:
-    x_zero = None if x_zero is None else x_zero.scalar()
-    weight_zero = None if weight_zero is None else spread(weight_zero, weights, 0)
-    return conv(node, centred(x, x_zero), centred(weights, weight_zero))
+    return _integer_conv(node, x, weights, x_zero, weight_zero)
+
+
+def _integer_conv(
+    node: Node,
+    x: Tensor,
+    weights: Tensor,
+    x_zero: Tensor | None,
+    weight_zero: Tensor | None,
+    *bias: Tensor,
+) -> Tensor:
+    geometry = geometry_of(node, x, kernel_shape(node, weights))
+    primitive = primitives.IntegerConv(*geometry.settings, node.integer("group", 1))
+    by_filter = spread(_zero_point(weight_zero, weights), weights, 0)
+    zero_points = _zero_point(x_zero, x).scalar(), by_filter
+    return node.builder.apply(primitive, x, weights, *zero_points, *bias)
 
 
 @OPERATORS.define("QLinearConv")
@@ -129,11 +185,10 @@ def qlinear_conv(
     y_zero: Tensor,
     bias: Tensor | None = None,
 ) -> Tensor:
-    sums = conv_integer(node, x, weights, x_zero, weight_zero)
-    if bias is not None:
-        sums += spread(bias, sums, 1)
+    offsets = [] if bias is None else [bias.reshape(bias.size).broadcast(weights.shape[:1])]
+    sums = _integer_conv(node, x, weights, x_zero, weight_zero, *offsets)
     factor = x_scale.scalar() * spread(weight_scale, sums, 1) / y_scale.scalar()
-    return quantized(sums.cast(np.float32) * factor, y_zero.scalar(), y_zero.dtype)
+    return requantized(sums, factor, y_zero.scalar())
 
 
 def by_row(parameter: Tensor) -> Tensor:
@@ -151,10 +206,9 @@ def by_column(parameter: Tensor) -> Tensor:
 def matmul_integer(
     node: Node, a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None
 ) -> Tensor:
-    return product(
-        centred(a, None if a_zero is None else by_row(a_zero)),
-        centred(b, None if b_zero is None else by_column(b_zero)),
-    )
+    zero_points = by_row(_zero_point(a_zero, a)), by_column(_zero_point(b_zero, b))
+    multiply = partial(node.builder.apply, primitives.IntegerMatmul())
+    return product(a, b, lambda left, right: multiply(left, right, *zero_points))
 
 
 @OPERATORS.define("QLinearMatMul")
@@ -169,8 +223,10 @@ def qlinear_matmul(
     y_scale: Tensor,
     y_zero: Tensor,
 ) -> Tensor:
-    left, right = centred(a, by_row(a_zero)), centred(b, by_column(b_zero))
-    if left.is_float or right.is_float:
-        left, right = left.cast(np.float32), right.cast(np.float32)
+    if a.dtype in BYTES and b.dtype in BYTES:
+        sums = matmul_integer(node, a, b, a_zero, b_zero)
+    else:
+        left, right = centred(a, by_row(a_zero)), centred(b, by_column(b_zero))
+        sums = product(left.cast(np.float32), right.cast(np.float32))
     factor = by_row(a_scale).widen() * by_column(b_scale).widen() / by_row(y_scale).widen()
-    return quantized(product(left, right).cast(np.float32) * factor, by_row(y_zero), y_zero.dtype)
+    return requantized(sums, factor, by_row(y_zero))

@@ -13,7 +13,7 @@ from clmlc.dialects import graph
 from clmlc.dialects.dtypes import kind_of
 from clmlc.dialects.numerics import Need, add_need, set_strict
 from clmlc.dialects.tensors import dtype_of, shape_of
-from clmlc.passes.graph.kinds import MOVEMENTS, PRODUCTS
+from clmlc.passes.graph.kinds import INTEGER_PRODUCTS, MOVEMENTS, PRODUCTS
 from clmlc.passes.graph.sensitivity.bounds import LowerBounds
 from clmlc.passes.graph.sensitivity.magnifiers import magnified_operands, subtracts_peak
 
@@ -47,13 +47,28 @@ def _mark_magnified(ops: Sequence[Operation]) -> None:
     for op in ops:
         bounds.visit(op)
     magnified: set[SSAValue] = set()
+    requantised = _requantised(ops)
     for op in reversed(ops):
+        if isinstance(op, graph.QuantizeOp):
+            if op.input in requantised:
+                continue
+            add_need(op, Need.EXACT)
         magnified.update(magnified_operands(op, bounds))
-        if not magnified.isdisjoint(op.results):
+        if requantised.isdisjoint(op.results) and not magnified.isdisjoint(op.results):
             if _rounds(op):
                 add_need(op, Need.EXACT)
             if not _drowns_last_bit(op):
                 magnified.update(op.operands)
+
+
+def _requantised(ops: Sequence[Operation]) -> set[SSAValue]:
+    """The inputs of quantisers that come after an integer product. Those carry the error of an
+    earlier quantiser, beside which a last bit is nothing."""
+    later: set[SSAValue] = set()
+    for op in ops:
+        if isinstance(op, INTEGER_PRODUCTS) or not later.isdisjoint(op.operands):
+            later.update(op.results)
+    return later.intersection(op.input for op in ops if isinstance(op, graph.QuantizeOp))
 
 
 def _mark_scores(ops: Sequence[Operation]) -> None:

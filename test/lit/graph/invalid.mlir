@@ -346,3 +346,27 @@ func.func @main() {
   %1 = graph.constant [1.0] : tensor<f32>
   func.return
 }
+
+// -----
+
+func.func @main(%x: tensor<2xf32>, %scale: tensor<3x1xf32>, %zero: tensor<ui8>) {
+  // expected-error @+1 {{the scale [3, 1] does not broadcast to [2]}}
+  %0 = graph.quantize %x, %scale, %zero : (tensor<2xf32>, tensor<3x1xf32>, tensor<ui8>) -> tensor<2xui8>
+  func.return
+}
+
+// -----
+
+func.func @main(%x: tensor<2xi8>, %scale: tensor<f32>, %zero: tensor<ui8>) {
+  // expected-error @+1 {{the zero point must be int8, not uint8}}
+  %0 = graph.dequantize %x, %scale, %zero : (tensor<2xi8>, tensor<f32>, tensor<ui8>) -> tensor<2xf32>
+  func.return
+}
+
+// -----
+
+func.func @main(%a: tensor<2x2xi16>, %zero: tensor<i16>) {
+  // expected-error @+1 {{codes must be uint8 or int8, not int16}}
+  %0 = graph.integer_matmul %a, %a, %zero, %zero : (tensor<2x2xi16>, tensor<2x2xi16>, tensor<i16>, tensor<i16>) -> tensor<2x2xi32>
+  func.return
+}

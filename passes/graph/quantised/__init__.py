@@ -1,0 +1,1 @@
+"""Rewrites for models whose tensors are 8-bit codes."""
