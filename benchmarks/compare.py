@@ -126,11 +126,7 @@ def measure(path, engines, settings, arguments):
                 progress(f"{path.stem}: {engine} is wrong: {found}")
             workers[engine] = worker
             results[engine] = {"correct": found.ok, "first_result_s": worker.start_seconds}
-        seconds = {engine: [] for engine in workers}
-        for _ in range(arguments.rounds):
-            for engine, worker in workers.items():
-                time.sleep(PAUSE_SECONDS)
-                seconds[engine] += worker.time_runs(BURST_SECONDS)
+        seconds = take_turns(workers, arguments.rounds)
     for engine, result in results.items():
         result["median_ms"] = statistics.median(seconds[engine]) * 1e3
         result["runs"] = len(seconds[engine])
@@ -141,6 +137,23 @@ def measure(path, engines, settings, arguments):
         "engines": results,
         "ratio": ratio(results),
     }
+
+
+def take_turns(workers, rounds):
+    """The duration of each of each engine's runs."""
+    seconds = {engine: [] for engine in workers}
+    for _ in range(rounds):
+        for engine, worker in workers.items():
+            time.sleep(PAUSE_SECONDS)
+            seconds[engine] += worker.time_runs(BURST_SECONDS)
+    return seconds
+
+
+def shared_settings(arguments):
+    has_affinity = hasattr(os, "sched_getaffinity")
+    threads = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count()
+    os.environ["POCL_MAX_PTHREAD_COUNT"] = str(threads)
+    return Settings(threads, arguments.device, options.compile_keywords(arguments))
 
 
 def ratio(results):
@@ -207,13 +220,10 @@ def main():
         each.name for graph in graphs for each in graph.input
     }:
         raise Error(f"no model has an input {min(unknown)!r}")
-    has_affinity = hasattr(os, "sched_getaffinity")
-    threads = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count()
-    os.environ["POCL_MAX_PTHREAD_COUNT"] = str(threads)
-    settings = Settings(threads, arguments.device, options.compile_keywords(arguments))
+    settings = shared_settings(arguments)
 
     report = {"format": "clmlc-benchmark", "version": FORMAT_VERSION}
-    report |= describe_machine(arguments, engines, threads)
+    report |= describe_machine(arguments, engines, settings.threads)
     report["models"] = []
     if arguments.strict:
         engines.insert(1, "strict")

@@ -45,6 +45,7 @@ def open_onnxruntime(path, settings):
     onnxruntime = import_onnxruntime()
 
     options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3  # Only errors.
     options.intra_op_num_threads = settings.threads
     options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
