@@ -15,6 +15,7 @@ MATH = "clmlc.math"
 """On a module that was compiled with math="strict"."""
 NEED = "graph.needs"
 """On an op whose result reaches one that magnifies its last bit."""
+_STRICT = StringAttr("strict")
 
 
 class Need(IntEnum):
@@ -69,11 +70,11 @@ def allows(op: Operation, rewrite: Inexact) -> bool:
 def is_strict(op: Operation) -> bool:
     while not isinstance(op, ModuleOp) and (parent := op.parent_op()) is not None:
         op = parent
-    return op.attributes.get(MATH) == StringAttr("strict")
+    return op.attributes.get(MATH) == _STRICT
 
 
 def set_strict(module: ModuleOp) -> None:
-    module.attributes[MATH] = StringAttr("strict")
+    module.attributes[MATH] = _STRICT
 
 
 def need_of(op: Operation) -> Need:

@@ -1,6 +1,7 @@
 """Tensor types as NumPy sees them: dtypes, shapes, and the element types that stand for them."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import cast
 
 import numpy as np
@@ -9,6 +10,7 @@ from xdsl.dialects import builtin
 from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerType, NoneAttr, Signedness, TensorType
 from xdsl.ir import Attribute, SSAValue
 
+from clmlc._common.identity import cache_by_identity
 from clmlc.dialects.dtypes import BFLOAT16 as BFLOAT16
 from clmlc.dialects.dtypes import DType as DType
 from clmlc.dialects.dtypes import arithmetic_dtype as arithmetic_dtype
@@ -25,6 +27,7 @@ _ELEMENT_TYPES: dict[DType, Attribute] = {
     np.dtype(np.float32): builtin.f32,
     np.dtype(np.float64): builtin.f64,
 }
+_REMEMBERED = 1 << 12
 _DTYPES = {element: dtype for dtype, element in _ELEMENT_TYPES.items()}
 _DTYPES_BY_ID = {id(element): dtype for element, dtype in _DTYPES.items()}
 """Hashing an attribute is slow, and nearly every element type is one of these very objects."""
@@ -36,17 +39,31 @@ def element_type(dtype: DTypeLike) -> Attribute:
 
 
 def is_element_type(type_: Attribute) -> bool:
-    return type_ in _DTYPES
+    return id(type_) in _DTYPES_BY_ID or type_ in _DTYPES
 
 
 def tensor_type(
     shape: Sequence[int], dtype: DTypeLike, encoding: Attribute | None = None
 ) -> TensorType[Attribute]:
     """A variable size is `?` in the type's own shape, and an expression in its encoding."""
+    return _tensor_type(tuple(shape), np.dtype(dtype), encoding)
+
+
+@lru_cache(_REMEMBERED)
+def _tensor_type(
+    shape: tuple[int, ...], dtype: DType, encoding: Attribute | None
+) -> TensorType[Attribute]:
     if not any(type(size) is Size for size in shape):
         return TensorType(element_type(dtype), shape, encoding or NoneAttr())
     masked = [DYNAMIC_INDEX if type(size) is Size else size for size in shape]
-    return TensorType(element_type(dtype), masked, SizesAttr.of(tuple(shape), encoding))
+    return TensorType(element_type(dtype), masked, SizesAttr.of(shape, encoding))
+
+
+@cache_by_identity
+@lru_cache(_REMEMBERED)
+def canonical_type(type_: Attribute) -> object:
+    """A token that is quick to hash and compare. Types with the same token are equal."""
+    return object()
 
 
 def encoding_of(type_: Attribute) -> Attribute:
@@ -80,7 +97,11 @@ def dtype_of(value: SSAValue | Attribute) -> DType:
 
 def shape_of(value: SSAValue | Attribute) -> tuple[int, ...]:
     """The shape of a tensor, given as a value or a type."""
-    type_ = value.type if isinstance(value, SSAValue) else value
+    return _shape_of(getattr(value, "type", value))
+
+
+@cache_by_identity
+def _shape_of(type_: object) -> tuple[int, ...]:
     tensor = cast(TensorType[Attribute], type_)
     encoding = tensor.encoding
     return encoding.data.sizes if type(encoding) is SizesAttr else tensor.get_shape()

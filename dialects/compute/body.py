@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
 
-from clmlc.dialects.compute.formula import Expr, Load, Reduce, rewrite, walk
+from clmlc.dialects.compute.formula import Expr, Load, Reduce, rewrite, same_index, walk
 from clmlc.dialects.compute.index import Axis, Index, open_conditions
 from clmlc.dialects.compute.schedule import Schedule
 from clmlc.dialects.sizes import (
@@ -84,18 +84,18 @@ class Stage:
 
     def renamed(self, names: Mapping[Hashable, Hashable]) -> Stage:
         """This stage on other tensors."""
-
-        def visit(node: Expr) -> Expr:
-            if isinstance(node, Load) and node.tensor in names:
-                return Load(names[node.tensor], node.subscripts, node.type)
-            return node
-
-        results = rewrite((store.value for store in self.stores), visit)
+        done: dict[Expr, Expr] = {}
+        for node in self.nodes:
+            operands = tuple([done[operand] for operand in node.operands])
+            new = node if operands == node.operands else node.rebuilt(operands, same_index)
+            if type(new) is Load and new.tensor in names:
+                new = Load(names[new.tensor], new.subscripts, new.type)
+            done[node] = new
         stores = (
-            Store(names.get(store.tensor, store.tensor), store.index, value, store.conditions)
-            for store, value in zip(self.stores, results, strict=True)
+            Store(names.get(x.tensor, x.tensor), x.index, done[x.value], x.conditions)
+            for x in self.stores
         )
-        return replace(self, stores=tuple(stores))
+        return Stage(self.axes, tuple(stores), self.schedule)
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,13 @@ class Body:
 
     def renamed(self, names: Mapping[Hashable, Hashable]) -> Body:
         return Body(tuple(stage.renamed(names) for stage in self.stages), self.grid)
+
+    @cached_property
+    def inputs(self) -> tuple[Hashable, ...]:
+        """What it reads and does not write, in order of use."""
+        written = {store.tensor for stage in self.stages for store in stage.stores}
+        read = (load.tensor for stage in self.stages for load in stage.loads)
+        return tuple(tensor for tensor in dict.fromkeys(read) if tensor not in written)
 
     @property
     def tensors(self) -> set[Hashable]:

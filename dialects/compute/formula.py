@@ -334,7 +334,7 @@ def walk(roots: Iterable[Expr], enter: Callable[[Expr], bool] = lambda _: True) 
                 stack.extend((operand, False) for operand in reversed(node.operands))
 
 
-def _unchanged(index: Index) -> Index:
+def same_index(index: Index) -> Index:
     return index
 
 
@@ -345,7 +345,7 @@ def rewrite(
 ) -> list[Expr]:
     """Rebuilds expressions bottom up: substitutes `values` for axes, then applies `visit`."""
     roots = list(roots)
-    reindex: Reindex = (lambda index: index.substitute(values)) if values else _unchanged
+    reindex: Reindex = (lambda index: index.substitute(values)) if values else same_index
     done: dict[Expr, Expr] = {}
     for node in walk(roots):
         operands = tuple(done[operand] for operand in node.operands)

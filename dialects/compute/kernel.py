@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from xdsl.ir import Attribute
 
@@ -14,6 +14,12 @@ from clmlc.dialects.sizes import (
 )
 
 READ, WRITE, SCRATCH = "in", "out", "tmp"
+
+
+@cache
+def tensor_names(reads: int, writes: int, scratch: int) -> tuple[str, ...]:
+    roles = ((READ, reads), (WRITE, writes), (SCRATCH, scratch))
+    return tuple(f"{role}{position}" for role, count in roles for position in range(count))
 
 
 @dataclass(frozen=True)
@@ -28,14 +34,17 @@ class Kernel:
     scratch: tuple[Attribute, ...]
     body: Body
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.body, *(layout.shape for layout in self.layouts.values())))
+
     @cached_property
     def types(self) -> dict[Hashable, Attribute]:
-        roles = ((READ, self.reads), (WRITE, self.writes), (SCRATCH, self.scratch))
-        return {
-            f"{role}{position}": type_
-            for role, types in roles
-            for position, type_ in enumerate(types)
-        }
+        names = tensor_names(len(self.reads), len(self.writes), len(self.scratch))
+        return dict(zip(names, (*self.reads, *self.writes, *self.scratch), strict=True))
 
     @cached_property
     def layouts(self) -> dict[Hashable, Layout]:

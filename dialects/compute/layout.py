@@ -7,6 +7,7 @@ from math import prod
 
 from xdsl.ir import Attribute
 
+from clmlc._common.identity import cache_by_identity
 from clmlc._common.rounding import aligned
 from clmlc._common.storage import Block
 from clmlc.dialects.compute.index import Index, flatten
@@ -29,6 +30,7 @@ class Layout:
     """In a texture, how many leading stored axes make up the row number."""
 
     @staticmethod
+    @cache_by_identity
     def of(type_: Attribute) -> "Layout":
         rows = texture_split(type_) if is_texture(type_) else None
         return Layout(shape_of(type_), dtype_of(type_), block_of(type_), rows)

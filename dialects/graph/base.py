@@ -12,6 +12,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
+from clmlc._common.identity import cache_by_identity
 from clmlc.dialects.graph.settings import Setting, Switch, Word
 from clmlc.dialects.primitives import IllFormed, Primitive, Spec
 from clmlc.dialects.primitives.base import require_within_limits
@@ -19,6 +20,7 @@ from clmlc.dialects.provenance import parse_attributes, print_attributes
 from clmlc.dialects.tensors import dtype_of, has_known_shape, is_element_type, shape_of, tensor_type
 
 
+@cache_by_identity
 def spec_of(type_: Attribute) -> Spec:
     """The shape and dtype of a tensor type. Raises `VerifyException` if kernels cannot have it."""
     tensor = cast(TensorType[Attribute], type_)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
@@ -9,11 +10,14 @@ from clmlc.dialects import graph
 from clmlc.dialects.compute.body import Body
 from clmlc.dialects.device import CopyOp
 from clmlc.dialects.numerics import NEED, Inexact, allows
+from clmlc.dialects.primitives import Primitive
 from clmlc.lowering.to_compute import integers, low_bit, maps, quantisers, reductions, windows
 from clmlc.lowering.to_compute.exactness import Exactness
 from clmlc.lowering.to_compute.nests import Nests
-from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, Node
+from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, Node
 from clmlc.passes.compute.metadata import Metadata
+from clmlc.passes.compute.repeats import Repeats
+from clmlc.target import Target
 
 _LOWERINGS: dict[type[Operation], Callable[..., None]] = {
     CopyOp: maps.broadcast,
@@ -52,35 +56,51 @@ class ConvertGraphToCompute(DataflowPass):
 
     def transform(self, flow: Dataflow) -> None:
         steps: list[Node | Operation] = []
+        repeats = Repeats()
         for step in flow.steps:
             if isinstance(step, Node) or type(step) not in _LOWERINGS:
                 steps.append(step)
             else:
-                steps += _lower(flow, step)
+                steps += _lower(flow, step, repeats)
         flow.steps = steps
 
 
-def _lower(flow: Dataflow, op: Operation) -> list[Node]:
-    result, metadata = flow.tensor(op.results[0]), _metadata(op)
-    nests = Nests(metadata, flow.target, may_invert=allows(op, Inexact.RECIPROCAL))
-    if result.size == 0:
-        nests.nodes.append(Node(Body(()), [result], metadata))
-    else:
-        primitive = op.primitive if isinstance(op, graph.GraphOp) else None
-        _LOWERINGS[type(op)](nests, primitive, result, *map(flow.tensor, op.operands))
-    exactness = Exactness(op)
-    for node in nests.nodes:
-        if exactness.changes_anything:
-            node.body = Body(tuple(stage.rewritten(exactness) for stage in node.body.stages))
-        node.link()
+def _lower(flow: Dataflow, op: Operation, repeats: Repeats) -> list[Node]:
+    primitive = op.primitive if isinstance(op, graph.GraphOp) else None
+    may_invert, operands = allows(op, Inexact.RECIPROCAL), [*map(flow.tensor, op.operands)]
+    meaning = _Meaning(type(op), primitive, may_invert, Exactness.of(op))
+    nodes = repeats.once(_kernels)(meaning, flow.target, flow.tensor(op.results[0]), *operands)
     # A constant that became a number in a formula has only the kernel left to carry its attributes.
     folded = [
         replace(_metadata(tensor.constant), nodes=())
-        for tensor in map(flow.tensor, op.operands)
-        if tensor.constant is not None and not any(node in tensor.users for node in nests.nodes)
+        for tensor in operands
+        if tensor.constant is not None and not any(node in tensor.users for node in nodes)
     ]
-    for node in nests.nodes if folded else ():
-        node.metadata = Metadata.merged([*folded, node.metadata])
+    metadata = Metadata.merged([*folded, _metadata(op)])
+    for node in nodes:
+        node.metadata = metadata
+    return nodes
+
+
+class _Meaning(NamedTuple):
+    """All that an op's kernels depend on, besides its tensors."""
+
+    kind: type[Operation]
+    primitive: Primitive | None
+    may_invert: bool
+    exactness: Exactness
+
+
+def _kernels(op: _Meaning, target: Target, result: FlowTensor, *operands: FlowTensor) -> list[Node]:
+    nests = Nests(target, op.may_invert)
+    if result.size == 0:
+        nests.nodes.append(Node(Body(()), [result], Metadata()))
+    else:
+        _LOWERINGS[op.kind](nests, op.primitive, result, *operands)
+    for node in nests.nodes:
+        if op.exactness.changes_anything:
+            node.body = Body(tuple(stage.rewritten(op.exactness) for stage in node.body.stages))
+        node.link()
     return nests.nodes
 
 

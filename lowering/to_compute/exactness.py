@@ -1,5 +1,7 @@
 """Writes what an op's contract rules out into its formulas, where it survives fusion."""
 
+from dataclasses import dataclass
+
 from xdsl.ir import Operation
 
 from clmlc.dialects.compute import formula
@@ -14,18 +16,24 @@ _EXACT_FORMS = {
 }
 
 
+@dataclass(frozen=True)
 class Exactness:
-    """Rewrites one node of a formula of `op`, after its operands."""
+    """Rewrites one node of an op's formula, after its operands."""
 
-    def __init__(self, op: Operation) -> None:
-        self._exact = {
+    _exact: frozenset[str]
+    _is_product: bool
+    _term: str
+
+    @staticmethod
+    def of(op: Operation) -> "Exactness":
+        exact = frozenset(
             function
             for rewrite, functions in _EXACT_FORMS.items()
             if not allows(op, rewrite)
             for function in functions
-        }
-        self._is_product = isinstance(op, PRODUCTS)
-        self._term = "mul" if allows(op, Inexact.WINOGRAD) else "direct_mul"
+        )
+        term = "mul" if allows(op, Inexact.WINOGRAD) else "direct_mul"
+        return Exactness(exact, isinstance(op, PRODUCTS), term)
 
     @property
     def changes_anything(self) -> bool:

@@ -58,19 +58,18 @@ def read_broadcast(tensor: FlowTensor, index: Sequence[Index]) -> Expr:
 class Nests:
     """Collects the kernels of one op, each of one stage."""
 
-    def __init__(self, metadata: Metadata, target: Target, may_invert: bool) -> None:
+    def __init__(self, target: Target, may_invert: bool) -> None:
         self.may_invert = may_invert
         """Whether many divisions by one number may be products with its reciprocal."""
         self.target = target
         self.nodes: list[Node] = []
-        self._metadata = metadata
 
     def stage(self, axes: Sequence[Axis], store: Store, vector: Axis | None = None) -> None:
         """`vector` is the axis that is best kept in lanes, if the op has such an axis."""
         schedule = Schedule(vector.name) if vector and most(vector.extent) > 1 else Schedule()
         stage = Stage(tuple(axis for axis in axes if axis.extent != 1), (store,), schedule)
         assert isinstance(store.tensor, FlowTensor)
-        self.nodes.append(Node(Body((stage,)), [store.tensor], self._metadata))
+        self.nodes.append(Node(Body((stage,)), [store.tensor], Metadata()))
 
     def define(
         self, result: FlowTensor, value: Callable[[Point], Expr], vector: int | None = None

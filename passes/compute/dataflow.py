@@ -32,7 +32,8 @@ from clmlc.dialects.dtypes import DType, arithmetic_dtype
 from clmlc.dialects.functions import Array
 from clmlc.dialects.graph import ConstantOp
 from clmlc.dialects.provenance import value_name_of
-from clmlc.dialects.tensors import dtype_of, shape_of, tensor_type
+from clmlc.dialects.tensors import canonical_type, dtype_of, shape_of, tensor_type
+from clmlc.passes.compute.form import Form
 from clmlc.passes.compute.metadata import Metadata
 from clmlc.passes.device.annotations import FIXED, set_flag
 from clmlc.target import Target
@@ -92,42 +93,97 @@ def as_tensor(key: Hashable) -> FlowTensor:
     return cast(FlowTensor, key)
 
 
-@dataclass(eq=False, repr=False)
 class Node:
-    """A kernel. Tensors that it stores to and that are not `results` are its scratch."""
+    """A kernel. Tensors that it stores to and that are not `results` are its scratch.
 
-    body: Body
-    results: list[FlowTensor]
-    metadata: Metadata
+    It is held as a `body`, or as a `form` and its `tensors`. Each is made from the other on demand.
+    """
+
+    def __init__(self, body: Body | None, results: list[FlowTensor], metadata: Metadata) -> None:
+        self.results, self.metadata = results, metadata
+        self.is_linked = False
+        self._body = body
+        self._bound: tuple[Form, Sequence[FlowTensor]] | None = None
+
+    @staticmethod
+    def of_form(form: Form, tensors: Sequence[FlowTensor], metadata: Metadata) -> Node:
+        node = Node(None, list(tensors[form.reads : form.reads + form.writes]), metadata)
+        node._bound = form, tensors
+        return node
 
     @property
-    def inputs(self) -> list[FlowTensor]:
-        written = {store.tensor for stage in self.body.stages for store in stage.stores}
-        read = (load.tensor for stage in self.body.stages for load in stage.loads)
-        return [as_tensor(tensor) for tensor in dict.fromkeys(read) if tensor not in written]
+    def body(self) -> Body:
+        if self._body is None:
+            names = dict[Hashable, Hashable](zip(self.form.names, self.tensors, strict=True))
+            self._body = self.form.body.renamed(names)
+        return self._body
+
+    @body.setter
+    def body(self, body: Body) -> None:
+        self._body, self._bound = body, None
+
+    @property
+    def form(self) -> Form:
+        return (self._bound or self._bind())[0]
+
+    @property
+    def tensors(self) -> Sequence[FlowTensor]:
+        """Inputs, results and scratch."""
+        return (self._bound or self._bind())[1]
+
+    def _bind(self) -> tuple[Form, Sequence[FlowTensor]]:
+        form, tensors = Form.of(self.body, self.results)
+        self._bound = form, cast(Sequence[FlowTensor], tensors)
+        return self._bound
+
+    @property
+    def outline(self) -> Body:
+        """The body under any names, for questions in which its tensors play no part."""
+        return self._bound[0].body if self._bound else self.body
+
+    @property
+    def inputs(self) -> Sequence[FlowTensor]:
+        if self._bound is None:
+            return cast(Sequence[FlowTensor], self.body.inputs)
+        return self._bound[1][: self._bound[0].reads]
+
+    @property
+    def is_single(self) -> bool:
+        """Whether it is just one stage with one result."""
+        return not self.outline.is_grouped and len(self.results) == 1
+
+    @property
+    def is_free(self) -> bool:
+        """Whether it is single, and its author has settled no more than its lanes."""
+        if not self.is_single:
+            return False
+        schedule = self.outline.stages[0].schedule
+        return schedule == Schedule(schedule.vector, schedule.lanes)
 
     @property
     def stage(self) -> Stage | None:
-        """The stage of a kernel that is just one stage with one result."""
-        return None if self.body.is_grouped or len(self.results) != 1 else self.body.stages[0]
+        return self.body.stages[0] if self.is_single else None
 
     @property
     def free_stage(self) -> Stage | None:
-        """That stage, unless its author has settled more than its lanes."""
-        if self.stage is None:
-            return None
-        schedule = self.stage.schedule
-        return self.stage if schedule == Schedule(schedule.vector, schedule.lanes) else None
+        return self.body.stages[0] if self.is_free else None
 
     def link(self) -> None:
+        self.is_linked = True
         for tensor in self.inputs:
             tensor.users[self] = None
         for tensor in self.results:
             tensor.producer = self
 
     def unlink(self) -> None:
+        self.is_linked = False
         for tensor in self.inputs:
             tensor.users.pop(self, None)
+
+    def become(self, other: Node) -> None:
+        """Takes everything but its links from `other`."""
+        self._body, self._bound = other._body, other._bound
+        self.results, self.metadata = other.results, other.metadata
 
     def update(self, body: Body, *earlier: Metadata) -> None:
         """Replaces the body with one that also does the work of the `earlier` kernels."""
@@ -144,10 +200,10 @@ class Dataflow:
         self.target: Target = target_of(function)
         self.steps: list[Node | Operation] = []
         self._block = function.body.block
-        self._as_read: dict[Node, tuple[Body, list[FlowTensor], Body]] = {}
-        """Each kernel's first body, its tensors, and its body by position, to spare renaming."""
+        self._forms: dict[Kernel, tuple[Form, tuple[Hashable, ...]]] = {}
+        self._kernels: dict[Hashable, Kernel] = {}
         self._tensors: dict[SSAValue, FlowTensor] = {
-            argument: FlowTensor(argument.type, pinned=True) for argument in self._block.args
+            argument: FlowTensor(argument.type) for argument in self._block.args
         }
         for op in self._block.ops:
             for result in op.results:
@@ -177,6 +233,22 @@ class Dataflow:
             else:
                 live.append(step)
         self.steps = live[::-1]
+
+    def settle(self) -> None:
+        """Makes it the graph that writing it and reading it back would give."""
+        self.remove_dead()
+        nodes = self.nodes
+        for node in nodes:
+            is_fixed = any(result.fixed for result in node.results)
+            for tensor in node.inputs:
+                tensor.users.clear()
+                tensor.pinned = tensor.fixed
+            for tensor in node.results:
+                tensor.users.clear()
+                tensor.pinned = tensor.fixed = is_fixed
+        for node in nodes:
+            node.link()
+        self._pin()
 
     def write(self) -> None:
         old = list(self._block.ops)
@@ -208,10 +280,17 @@ class Dataflow:
     def _read(self, op: KernelOp) -> Node:
         tensors = [self._tensors[value] for value in (*op.operands, *op.results)]
         tensors += [FlowTensor(type_) for type_ in op.kernel.scratch]
-        body = op.kernel.body.renamed(dict(zip(op.kernel.types, tensors, strict=True)))
-        node = Node(body, [self._tensors[result] for result in op.results], Metadata.of(op))
+        kernel, named = op.kernel, dict(zip(op.kernel.types, tensors, strict=True))
+        if len(set(tensors)) < len(tensors):
+            body = kernel.body.renamed(cast(dict[Hashable, Hashable], named))
+            node = Node(body, [self._tensors[result] for result in op.results], Metadata.of(op))
+        else:
+            if kernel not in self._forms:
+                results = list(named)[len(kernel.reads) :][: len(kernel.writes)]
+                self._forms[kernel] = Form.of(kernel.body, results)
+            form, names = self._forms[kernel]
+            node = Node.of_form(form, [named[name] for name in names], Metadata.of(op))
         node.link()
-        self._as_read[node] = (body, tensors, op.kernel.body)
         return node
 
     def _kernel_op(self, node: Node, inputs: Sequence[SSAValue]) -> KernelOp:
@@ -222,19 +301,17 @@ class Dataflow:
         return op
 
     def _kernel(self, node: Node) -> Kernel:
-        """The node's body with its tensors named by position."""
-        stored = (store.tensor for stage in node.body.stages for store in stage.stores)
-        scratch = [as_tensor(each) for each in dict.fromkeys(stored) if each not in node.results]
-        roles = (node.inputs, node.results, scratch)
-        reads, writes, temporaries = (tuple(tensor.type for tensor in role) for role in roles)
-        tensors = [tensor for role in roles for tensor in role]
-        body, old_tensors, named = self._as_read.get(node, (None, None, node.body))
-        if body is not node.body or old_tensors != tensors:
-            names = Kernel(reads, writes, temporaries, node.body).types
-            named = node.body.renamed(dict(zip(tensors, names, strict=True)))
-        return Kernel(reads, writes, temporaries, named)
+        """Equal ones are one object, so that what is found out about one holds for all."""
+        form, types = node.form, tuple(tensor.type for tensor in node.tensors)
+        key = form, *map(canonical_type, types)
+        if key not in self._kernels:
+            reads, end = form.reads, form.reads + form.writes
+            self._kernels[key] = Kernel(types[:reads], types[reads:end], types[end:], form.body)
+        return self._kernels[key]
 
     def _pin(self) -> None:
+        for argument in self._block.args:
+            self._tensors[argument].pinned = True
         for step in self.steps:
             if not isinstance(step, Node):
                 read = (tensor for _, _, tensor in self._uses(step))
@@ -262,11 +339,17 @@ class DataflowPass(ModulePass):
     """A pass that edits each function as a `Dataflow`."""
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in functions(op):
-            flow = Dataflow(function)
-            self.transform(flow)
-            flow.remove_dead()
-            flow.write()
+        apply_together([self], op)
 
     @abstractmethod
     def transform(self, flow: Dataflow) -> None: ...
+
+
+def apply_together(passes: Sequence[DataflowPass], module: ModuleOp) -> None:
+    """Applies each in turn, without making ops of the kernels in between."""
+    for function in functions(module):
+        flow = Dataflow(function)
+        for each in passes:
+            each.transform(flow)
+            flow.settle()
+        flow.write()

@@ -26,6 +26,7 @@ from clmlc.passes.compute.patterns import (
     vector_axis,
     vector_dimension_wanted,
 )
+from clmlc.passes.compute.repeats import Repeats
 
 _MAX_EPILOGUE_NODES = 32
 """An epilogue is written out for every point of a register tile."""
@@ -36,6 +37,7 @@ _MAX_REQUANTISING_NODES = 80
 def attach_epilogues(flow: Dataflow, pointwise_only: bool) -> None:
     """The fused kernel takes the map's place, where all that the map reads is ready."""
     position = {node: number for number, node in enumerate(flow.nodes)}
+    repeats = Repeats()
     for node in position:
         if map_axes(node) is None:
             continue
@@ -43,11 +45,17 @@ def attach_epilogues(flow: Dataflow, pointwise_only: bool) -> None:
         for producer in sorted(sources, key=position.__getitem__, reverse=True):
             if len({*node.inputs, *producer.inputs}) >= flow.target.max_arguments // 2:
                 continue
-            if fused := _fused(producer, node, pointwise_only):
-                producer.unlink()
-                node.update(Body((fused,)), producer.metadata)
+            attach = repeats.once(_attach, near=list(node.results[0].users))
+            if attach(producer, node, pointwise_only):
                 break
     flow.remove_dead()
+
+
+def _attach(producer: Node, consumer: Node, pointwise_only: bool) -> bool:
+    if fused := _fused(producer, consumer, pointwise_only):
+        producer.unlink()
+        consumer.update(Body((fused,)), producer.metadata)
+    return fused is not None
 
 
 def _is_private_to(tensor: FlowTensor, user: Node) -> bool:

@@ -1,6 +1,6 @@
 """Fusion by substitution: a load of a map's result becomes the map's formula."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from clmlc.dialects.compute.body import Body, Stage
 from clmlc.dialects.compute.formula import (
@@ -31,6 +31,7 @@ from clmlc.passes.compute.patterns import (
     reads_codes,
     vector_axis,
 )
+from clmlc.passes.compute.repeats import Repeats
 
 MAX_NODES = 96
 """Operations in a formula, for each store. It bounds code size and compile time."""
@@ -43,15 +44,50 @@ _SPARE_COST = 2
 def inline_maps(flow: Dataflow, pointwise_only: bool) -> None:
     """Goes from consumers to producers, so that both arms of a diamond have joined by the time
     their common source is reached."""
+    repeats = Repeats()
     for node in reversed(flow.nodes):
-        axes = map_axes(node)
-        if axes is not None and node.results[0].users and not node.results[0].fixed:
-            _inline(flow, node, axes, pointwise_only)
+        if node.results[0].users and not node.results[0].fixed and map_axes(node) is not None:
+            _inline(flow, node, pointwise_only, repeats)
     flow.remove_dead()
 
 
-def _inline(flow: Dataflow, node: Node, axes: Sequence[Axis | None], pointwise_only: bool) -> None:
-    stage, result = node.body.stages[0], node.results[0]
+def _inline(flow: Dataflow, node: Node, pointwise_only: bool, repeats: Repeats) -> None:
+    if pointwise_only and makes_codes(node):
+        return  # It is better off as an epilogue.
+    result, offer = node.results[0], repeats.once(_offer)
+    offers = {user: offer(flow, user, node, pointwise_only) for user in result.users}
+    takers = {user: count for user, count in offers.items() if count is not None}
+    cost = arithmetic_cost(node.outline.stages[0].nodes)
+    if cost and not reads_codes(node):
+        if result.pinned or len(takers) != len(result.users):
+            return
+        size = typical(result.size)
+        extra = sum(takers.values()) / size - 1
+        large_inputs = sum(typical(tensor.size) >= size for tensor in node.inputs)
+        if cost * extra > _SPARE_COST or (extra > 0 and large_inputs > 1):
+            return
+    for user in takers:
+        repeats.once(_take)(user, node)
+    if not result.users and not result.pinned:
+        node.unlink()
+
+
+def _offer(flow: Dataflow, user: Node, producer: Node, pointwise_only: bool) -> int | None:
+    """How often `user` would evaluate the formula of `producer`, if it can take that."""
+    result = producer.results[0]
+    if pointwise_only and not _is_pointwise(user, result):
+        return None
+    can_take = _can_take(flow, user, producer, _expansion(producer))
+    return _evaluations(user.body.stages[0], result) if can_take else None
+
+
+def _take(user: Node, producer: Node) -> None:
+    user.update(Body((user.body.stages[0].rewritten(_expansion(producer)),)), producer.metadata)
+
+
+def _expansion(node: Node) -> Callable[[Expr], Expr]:
+    """Puts the formula of a map in place of a load of its result."""
+    stage, result, axes = node.body.stages[0], node.results[0], map_axes(node) or ()
 
     def expand(expr: Expr) -> Expr:
         if not isinstance(expr, Load) or expr.tensor is not result:
@@ -59,27 +95,7 @@ def _inline(flow: Dataflow, node: Node, axes: Sequence[Axis | None], pointwise_o
         values = {axis: part for axis, part in zip(axes, expr.indices, strict=True) if axis}
         return substitute(stage.stores[0].value, values)
 
-    cost = arithmetic_cost(stage.nodes)
-    takers = [
-        user
-        for user in result.users
-        if (not pointwise_only or _is_pointwise(user, result))
-        and _can_take(flow, user, node, expand)
-    ]
-    if pointwise_only and makes_codes(node):
-        return  # It is better off as an epilogue.
-    if cost and not reads_codes(node):
-        if result.pinned or len(takers) != len(result.users):
-            return
-        size = typical(result.size)
-        repeats = sum(_evaluations(user.body.stages[0], result) for user in takers) / size - 1
-        large_inputs = sum(typical(tensor.size) >= size for tensor in node.inputs)
-        if cost * repeats > _SPARE_COST or (repeats > 0 and large_inputs > 1):
-            return
-    for user in takers:
-        user.update(Body((user.body.stages[0].rewritten(expand),)), node.metadata)
-    if not result.users and not result.pinned:
-        node.unlink()
+    return expand
 
 
 def _sites(stage: Stage, tensor: FlowTensor) -> list[Load]:

@@ -15,13 +15,14 @@ from clmlc.dialects.sizes import (
     most,
     typical,
 )
-from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, as_tensor
+from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, Node, as_tensor
 from clmlc.passes.compute.patterns import (
     dimension_along,
     extent,
     vector_axis,
     vector_dimension_wanted,
 )
+from clmlc.passes.compute.repeats import Repeats
 from clmlc.target import Target
 
 _OFF_HINT_PENALTY = 1.5
@@ -40,24 +41,25 @@ class AssignLayouts(DataflowPass):
     name = "compute-assign-layouts"
 
     def transform(self, flow: Dataflow) -> None:
-        target = flow.target
+        repeats = Repeats()
         for node in flow.nodes:
-            stage = node.free_stage
-            if stage is None:
-                continue
-            result = node.results[0]
-            is_open = not result.pinned and block_of(result.type) is None
-            if is_open and (wanted := vector_dimension_wanted(result)) is not None:
-                result.type = with_placement(result.type, block=block_for(result, wanted, target))
-                is_open = False
-            axis, lanes = _choose(stage, result, is_open, target)
-            schedule = replace(stage.schedule, vector=axis.name if axis else "", lanes=lanes)
-            if is_open and axis is not None:
-                dimension = _Lanes(axis, lanes).dimension(stage.stores[0].index)
-                if dimension is not None:
-                    block = block_for(result, dimension, target)
-                    result.type = with_placement(result.type, block=block)
-            node.body = Body((replace(stage, schedule=schedule),))
+            if node.is_free:
+                repeats.once(_assign, near=list(node.results[0].users))(node, flow.target)
+
+
+def _assign(node: Node, target: Target) -> None:
+    stage, result = node.body.stages[0], node.results[0]
+    is_open = not result.pinned and block_of(result.type) is None
+    if is_open and (wanted := vector_dimension_wanted(result)) is not None:
+        result.type = with_placement(result.type, block=block_for(result, wanted, target))
+        is_open = False
+    axis, lanes = _choose(stage, result, is_open, target)
+    schedule = replace(stage.schedule, vector=axis.name if axis else "", lanes=lanes)
+    if is_open and axis is not None:
+        dimension = _Lanes(axis, lanes).dimension(stage.stores[0].index)
+        if dimension is not None:
+            result.type = with_placement(result.type, block=block_for(result, dimension, target))
+    node.body = Body((replace(stage, schedule=schedule),))
 
 
 def block_for(tensor: FlowTensor, dimension: int, target: Target) -> Block | None:

@@ -31,6 +31,8 @@ class Metadata:
     @staticmethod
     def merged(parts: Sequence[Metadata]) -> Metadata:
         """For an op that does the work of several, which are given in the order of execution."""
+        if len(parts) < 2:
+            return parts[0] if parts else Metadata()
         values: dict[str, list[Attribute]] = {}
         for part in parts:
             for name, value in part.attributes.items():

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
-from xdsl.ir import Operation
-
 from clmlc._common.storage import Block
 from clmlc.dialects.compute.body import Body, Stage, Store
 from clmlc.dialects.compute.formula import Load
@@ -21,6 +19,7 @@ from clmlc.passes.compute.patterns import (
     loop_loads,
     vector_axis,
 )
+from clmlc.passes.compute.repeats import rewrite_sums
 from clmlc.target import Target
 
 T = TypeVar("T")
@@ -40,16 +39,13 @@ class PackOperands(DataflowPass):
     name = "compute-pack-operands"
 
     def transform(self, flow: Dataflow) -> None:
-        steps: list[Node | Operation] = []
-        for step in flow.steps:
-            if isinstance(step, Node) and step.stage and flow.target.kind == "cpu":
-                steps += _pack(step, step.stage, flow.target)
-            steps.append(step)
-        flow.steps = steps
+        if flow.target.kind == "cpu":
+            rewrite_sums(flow, _pack)
 
 
-def _pack(node: Node, stage: Stage, target: Target) -> list[Node]:
+def _pack(node: Node, target: Target) -> list[Node]:
     """Makes `node` read panels, and returns the kernel that writes them."""
+    stage = node.body.stages[0]
     load = _far_apart_operand(stage, target)
     if load is None:
         return []

@@ -27,7 +27,7 @@ def is_intricate(index: Iterable[Index]) -> bool:
 def map_axes(node: Node) -> list[Axis | None] | None:
     """If the kernel is one formula, without a reduction, for every element of its result: the
     axis that runs along each dimension, or None where the dimension has one element."""
-    stage = node.stage
+    stage = node.outline.stages[0] if node.is_single else None
     if stage is None or stage.reductions or len(stage.stores) != 1 or stage.stores[0].conditions:
         return None
     axes = [part.as_axis for part in stage.stores[0].index]
@@ -48,14 +48,14 @@ def only_widens(node: Node) -> bool:
 def makes_codes(node: Node) -> bool:
     """Whether the kernel rounds wider numbers to bytes, which are then the cheapest to store."""
     is_byte = node.results[0].dtype in BYTES
-    return is_byte and any(load.dtype.itemsize > 1 for load in node.body.stages[0].loads)
+    return is_byte and any(load.dtype.itemsize > 1 for load in node.outline.stages[0].loads)
 
 
 def reads_codes(node: Node) -> bool:
     """Whether the kernel widens bytes, with at most a few parameters besides."""
     result, inputs = node.results[0], node.inputs
     large = [tensor for tensor in inputs if typical(tensor.size) >= typical(result.size)]
-    is_cheap = arithmetic_cost(node.body.stages[0].nodes) <= _MAX_WIDENING_COST
+    is_cheap = arithmetic_cost(node.outline.stages[0].nodes) <= _MAX_WIDENING_COST
     return is_cheap and kind_of(result.dtype) == "f" and [x.dtype in BYTES for x in large] == [True]
 
 
@@ -127,11 +127,12 @@ def dimension_along(index: Iterable[Index | object], axis: Axis) -> int | None:
 def vector_dimension_wanted(tensor: FlowTensor) -> int | None:
     """The dimension along which some reduction's inner loop loads vectors or words of `tensor`."""
     for user in tensor.users:
-        for stage in user.body.stages:
+        name = user.form.names[user.tensors.index(tensor)]
+        for stage in user.form.body.stages:
             axis = vector_axis(stage)
             for load, _ in loop_loads(stage):
                 along = word_axis(load) or (axis if axis in stage.axes else None)
-                if load.tensor is tensor and along is not None:
+                if load.tensor == name and along is not None:
                     dimension = dimension_along(load.subscripts, along)
                     if dimension is not None:
                         return dimension

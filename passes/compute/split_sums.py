@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from xdsl.ir import Operation
-
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute import formula
 from clmlc.dialects.compute.body import Body, Stage, Store
@@ -13,6 +11,7 @@ from clmlc.dialects.compute.schedule import Schedule
 from clmlc.passes.compute import machine
 from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, Node
 from clmlc.passes.compute.patterns import extent, loop_loads, new_axis, vector_axis
+from clmlc.passes.compute.repeats import rewrite_sums
 from clmlc.target import Target
 
 _MIN_ROWS = 16
@@ -31,14 +30,14 @@ class SplitSums(DataflowPass):
     name = "compute-split-sums"
 
     def transform(self, flow: Dataflow) -> None:
-        steps: list[Node | Operation] = []
-        for step in flow.steps:
-            if isinstance(step, Node) and step.free_stage and flow.target.kind == "cpu":
-                count = _part_count(step.free_stage, flow.target)
-                if count > 1:
-                    steps.append(_split(step, step.free_stage, count))
-            steps.append(step)
-        flow.steps = steps
+        if flow.target.kind == "cpu":
+            rewrite_sums(flow, _split_if_deep)
+
+
+def _split_if_deep(node: Node, target: Target) -> list[Node]:
+    stage = node.free_stage
+    count = _part_count(stage, target) if stage else 1
+    return [_split(node, stage, count)] if stage and count > 1 else []
 
 
 def _part_count(stage: Stage, target: Target) -> int:

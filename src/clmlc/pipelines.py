@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from xdsl.context import Context
@@ -130,10 +131,19 @@ def _own_passes(level: str, options: Options) -> Sequence[ModulePass]:
 
 def run(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
     """Applies `passes` to `module`, in place."""
+    from clmlc.passes.compute.dataflow import DataflowPass, apply_together
+
+    def is_plain_dataflow(each: ModulePass) -> bool:
+        return type(each).apply is DataflowPass.apply
+
     context = new_context()
     with fewer_collections():
-        for module_pass in passes:
-            module_pass.apply(context, module)
+        for is_dataflow, neighbours in groupby(passes, is_plain_dataflow):
+            if is_dataflow:
+                apply_together(cast(list[DataflowPass], list(neighbours)), module)
+            else:
+                for module_pass in neighbours:
+                    module_pass.apply(context, module)
 
 
 def lower(module: ModuleOp, to: str = "opencl", options: Options | None = None) -> None:

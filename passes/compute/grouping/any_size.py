@@ -14,24 +14,20 @@ from clmlc.passes.compute.grouping.chunks import Cut, Member, parts
 from clmlc.target import Target
 
 
-def typical_members(run: Sequence[Member]) -> list[Member]:
-    """A copy of `run` with constant sizes, on tensors of its own."""
+def typical_nodes(real: Sequence[Node]) -> list[Node]:
+    """Copies with constant sizes, on tensors of their own."""
     tensors: dict[Hashable, Hashable] = {
         tensor: replace(tensor, type=typical_type(tensor.type))
-        for member in run
-        for tensor in member.shapes
+        for tensor in dict.fromkeys(tensor for node in real for tensor in node.tensors)
     }
-    nodes = {
-        member.node: Node(
-            Body((typical_stage(member.stage, tensors),)),
-            [as_tensor(tensors[member.result])],
-            member.node.metadata,
-        )
-        for member in run
-    }
+    nodes: dict[Node, Node] = {}
+    for node in real:
+        names = {name: tensors[x] for name, x in zip(node.form.names, node.tensors, strict=True)}
+        stage = typical_stage(node.form.body.stages[0], names)
+        nodes[node] = Node(Body((stage,)), [as_tensor(tensors[node.results[0]])], node.metadata)
     for tensor in map(as_tensor, tensors.values()):
         tensor.users = {nodes.get(user, user): None for user in tensor.users}
-    return [Member(node, node.body.stages[0]) for node in nodes.values()]
+    return list(nodes.values())
 
 
 def cuts_for_any_size(

@@ -1,20 +1,21 @@
 """Divides runs of kernels into groups, at the least total cost."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
-from typing import NamedTuple, Protocol
+from itertools import groupby, tee
+from typing import NamedTuple, Protocol, cast
 
 from xdsl.ir import Operation
 
-from clmlc.dialects.sizes import symbols_of
-from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, Node
-from clmlc.passes.compute.grouping.any_size import cuts_for_any_size, typical_members
+from clmlc.dialects.tensors import varies
+from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, Node
+from clmlc.passes.compute.grouping.any_size import cuts_for_any_size, typical_nodes
 from clmlc.passes.compute.grouping.assemble import assemble
 from clmlc.passes.compute.grouping.chunks import Cut, Member, Part, parts
 from clmlc.passes.compute.grouping.cpu_cost import CpuCosts
 from clmlc.passes.compute.grouping.gpu_cost import GpuCosts
 from clmlc.passes.compute.patterns import map_axes
+from clmlc.passes.compute.repeats import Excerpt, Repeats
 from clmlc.target import Target
 
 MAX_MEMBERS = 12
@@ -43,21 +44,33 @@ class GroupKernels(DataflowPass):
     name = "compute-group"
 
     def transform(self, flow: Dataflow) -> None:
-        costs = (CpuCosts if flow.target.kind == "cpu" else GpuCosts)(flow.target)
-        steps: list[Node | Operation] = []
-        run: list[Member] = []
-        for step in _with_maps_late(flow.steps):
-            if isinstance(step, Node) and step.free_stage and _can_join(step):
-                run.append(Member(step, step.free_stage))
-            else:
-                steps += [*_grouped(run, costs, flow.target), step]
-                run = []
-        flow.steps = steps + _grouped(run, costs, flow.target)
+        runs = [(joins, [*run]) for joins, run in groupby(_with_maps_late(flow.steps), _can_join)]
+        joinable = [cast(list[Node], run) for joins, run in runs if joins]
+        is_variable = any(_varies(node) for run in joinable for node in run)
+        trials = iter(_trials(joinable, is_variable, flow.target))
+        # Costs are worked out on demand, so nothing is merged until every choice is made.
+        choices = [_choices(next(trials)) if joins else None for joins, _ in runs]
+        merge_once = Repeats().once(_merge_last)
+        flow.steps = []
+        for (_, run), best in zip(runs, choices, strict=True):
+            merged: list[Node] = []
+            while best and run:
+                _, length, cuts, _ = best[len(run)]
+                members = cast(list[Node], run[-length:])
+                group = merge_once(flow.target, is_variable, cuts, *members) if length > 1 else []
+                merged += group or members[-1:]
+                del run[-max(sum(not member.is_linked for member in members), 1) :]
+            flow.steps += run or reversed(merged)
 
 
-def _can_join(node: Node) -> bool:
-    result = node.results[0]
-    return not (result.layout.is_texture or result.fixed)
+def _can_join(step: Node | Operation) -> bool:
+    if not isinstance(step, Node) or not step.is_free:
+        return False
+    return not (step.results[0].layout.is_texture or step.results[0].fixed)
+
+
+def _varies(node: Node) -> bool:
+    return bool(node.form.body.stages[0].symbols) or any(varies(x.type) for x in node.tensors)
 
 
 def _with_maps_late(steps: Sequence[Node | Operation]) -> list[Node | Operation]:
@@ -94,38 +107,55 @@ class _Choice(NamedTuple):
     """The total with no grouping at all."""
 
 
-def _grouped(run: Sequence[Member], costs: Costs, target: Target) -> list[Node]:
-    varies = any(x.stage.symbols or any(map(symbols_of, x.shapes.values())) for x in run)
-    models = typical_members(run) if varies else run
-    best = [_Choice(0, 0, (), 0)]
-    for stop in range(1, len(run) + 1):
-        best.append(_best_ending(models[max(stop - MAX_MEMBERS, 0) : stop], best, costs, target))
-    nodes: list[Node] = []
-    stop = len(run)
-    while stop:
-        _, length, cuts, _ = best[stop]
-        members = run[stop - length : stop]
-        if varies and length > 1:
-            members, cuts = cuts_for_any_size(members, cuts, target)
-        nodes.append(members[0].node if len(members) == 1 else _merge(members, cuts, target))
-        stop -= len(members)
-    return nodes[::-1]
+_Trials = Sequence[tuple[tuple[Cut, ...], Iterator[float]]]
+"""Each way of cutting a kernel, with the costs of ever longer groups that end with it."""
 
 
-def _best_ending(
-    members: Sequence[Member], best: Sequence[_Choice], costs: Costs, target: Target
-) -> _Choice:
-    length = 0
-    tensors: set[object] = set()
-    for member in reversed(members):
-        tensors.update(member.shapes)
-        if length and len(tensors) > target.max_arguments // 2:
-            break
-        length += 1
-    trials = [
-        (cuts, costs.costs(islice(parts(members, cuts), length), cuts))
-        for cuts in costs.chunkings(members[-1])
+def _trials(
+    runs: Sequence[Sequence[Node]], is_variable: bool, target: Target
+) -> list[list[_Trials]]:
+    """For each kernel of each run. Those that end equal sequences share theirs."""
+    distinct: dict[Hashable, Sequence[Node]] = {}
+    alike = [
+        [distinct.setdefault(Excerpt(each).key, each)[-1] for each in _longest_groups(run, target)]
+        for run in runs
     ]
+    needed = list(dict.fromkeys(node for nodes in distinct.values() for node in nodes))
+    models = zip(needed, typical_nodes(needed) if is_variable else needed, strict=True)
+    member_of = {node: Member(model, model.body.stages[0]) for node, model in models}
+    costs = (CpuCosts if target.kind == "cpu" else GpuCosts)(target)
+    found: dict[Node, _Trials] = {}
+    for nodes in distinct.values():
+        members = [member_of[node] for node in nodes]
+        found[nodes[-1]] = [
+            (cuts, tee(costs.costs(parts(members, cuts), cuts), 1)[0])
+            for cuts in costs.chunkings(members[-1])
+        ]
+    return [[found[last] for last in run] for run in alike]
+
+
+def _longest_groups(run: Sequence[Node], target: Target) -> Iterator[Sequence[Node]]:
+    """Each kernel, after as many of its neighbours as feed it and leave arguments enough."""
+    for stop in range(1, len(run) + 1):
+        tensors: set[FlowTensor] = set(run[stop - 1].tensors)
+        start = stop - 1
+        while start > max(stop - MAX_MEMBERS, 0) and run[start - 1].results[0] in tensors:
+            tensors.update(run[start - 1].tensors)
+            if len(tensors) > target.max_arguments // 2:
+                break
+            start -= 1
+        yield run[start:stop]
+
+
+def _choices(run: Sequence[_Trials]) -> list[_Choice]:
+    best = [_Choice(0, 0, (), 0)]
+    for trials in run:
+        # A copy of a tee starts again from the first cost, and computes none twice.
+        best.append(_best_ending([(cuts, tee(costs)[1]) for cuts, costs in trials], best))
+    return best
+
+
+def _best_ending(trials: _Trials, best: Sequence[_Choice]) -> _Choice:
     alone = min(next(trial, float("inf")) for _, trial in trials)
     choice = _Choice(best[-1].total + alone, 1, (), best[-1].apart + alone)
     for cuts, trial in trials:
@@ -136,6 +166,14 @@ def _best_ending(
             elif cost > _HOPELESS * (choice.apart - best[-length].apart):
                 break
     return choice
+
+
+def _merge_last(target: Target, is_variable: bool, cuts: Sequence[Cut], *nodes: Node) -> list[Node]:
+    """The group of as many of the last `nodes` as can be one, if that is more than one."""
+    members: Sequence[Member] = [Member(node, node.body.stages[0]) for node in nodes]
+    if is_variable:
+        members, cuts = cuts_for_any_size(members, cuts, target)
+    return [_merge(members, cuts, target)] if len(members) > 1 else []
 
 
 def _merge(members: Sequence[Member], cuts: Sequence[Cut], target: Target) -> Node:

@@ -19,10 +19,13 @@ from clmlc.dialects.functions import Array
 from clmlc.errors import Error
 from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, Node, as_tensor
 from clmlc.passes.compute.patterns import new_axis
+from clmlc.passes.compute.repeats import Repeats
 from clmlc.passes.compute.winograd.convolution import Convolution
 from clmlc.passes.compute.winograd.transforms import F2, F4, TAPS, Transform
+from clmlc.target import Target
 
 Line = Callable[[Sequence[Expr]], list[Expr]]
+Pair = tuple[Transform, Transform]
 
 
 @dataclass(frozen=True)
@@ -41,13 +44,19 @@ class Winograd(DataflowPass):
         if self.tile not in forced:
             raise Error(f"a Winograd tile is 2 or 4, not {self.tile}")
         steps: list[Node | Operation] = []
+        choose = Repeats().once(_transforms)
         for step in flow.steps:
-            if isinstance(step, Node) and step.free_stage and flow.target.kind == "cpu":
-                conv = Convolution.match(step.free_stage)
-                if conv and (pair := forced[self.tile] or conv.best_transforms(flow.target)):
+            if isinstance(step, Node) and step.is_free and flow.target.kind == "cpu":
+                pair = choose(step, forced[self.tile], flow.target)
+                if pair and (conv := Convolution.match(step.body.stages[0])):
                     steps += _Rewrite(conv, *pair).apply(step)
             steps.append(step)
         flow.steps = steps
+
+
+def _transforms(node: Node, forced: Pair | None, target: Target) -> Pair | None:
+    conv = Convolution.match(node.body.stages[0])
+    return conv and (forced or conv.best_transforms(target))
 
 
 class _Rewrite:
