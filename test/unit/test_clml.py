@@ -175,6 +175,7 @@ def test_what_clml_cannot_express_stays_out(reason):
     module = lowered(net.model(refused), **EVERYTHING)
     assert not clml_ops(module)
     assert reason in str(module)
+    assert "no counterpart of graph.reduce" not in str(module)
 
 
 def test_a_small_region_stays_on_opencl_unless_told_otherwise():

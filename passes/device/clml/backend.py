@@ -1,7 +1,8 @@
 """CLML as a backend: it takes what verifies as a clml op of the target's version."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import product
 
 from xdsl.ir import Operation
 
@@ -16,6 +17,7 @@ from clmlc.passes.device.clml.open_questions import open_question
 from clmlc.passes.device.clml.selection import Selection, select
 from clmlc.target import Target
 
+_LONGEST_COMPOSITE = 5
 _NEW_IN_VERSION = {
     layers.CLIP_VERSION: "Clip",
     layers.EPSILON_VERSION: f"a batch-norm epsilon other than {layers.BUILT_IN_EPSILON}",
@@ -59,6 +61,16 @@ def _divides(op: Operation) -> bool:
     return isinstance(op, ElementwiseOp) and op.function == "div"
 
 
+def _possible_roots(op: Operation) -> Iterator[Operation]:
+    """The op, and the few that follow it without a branch."""
+    root: Operation | None = op
+    for _ in range(_LONGEST_COMPOSITE):
+        if root is None or not root.results:
+            return
+        yield root
+        root = root.results[0].get_user_of_unique_use()
+
+
 class ClmlBackend(Backend):
     name = BACKEND_NAME
     priority = 10
@@ -73,7 +85,8 @@ class ClmlBackend(Backend):
     def refusal(self, op: Operation, target: Target) -> str | None:
         alone = _refusal(lambda ops: select(ops[0]), [op], target)
         # Why its composite was refused says more than that a part has no counterpart.
-        for pattern in self.patterns if alone else ():
-            if (members := pattern.match(op)) and (whole := pattern.refusal(members, target)):
+        for root, pattern in product(_possible_roots(op), self.patterns) if alone else ():
+            members = pattern.match(root) or []
+            if op in members and (whole := pattern.refusal(members, target)):
                 return whole
         return alone
