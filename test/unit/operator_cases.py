@@ -377,6 +377,10 @@ def odd_windows():
     yield case("AveragePool", small, **padded)
     for mode in ("SAME_UPPER", "SAME_LOWER"):
         yield case("ConvTranspose", small, reals(2, 1, 1, 2), strides=[4, 3], auto_pad=mode)
+        sparse, wide = {"kernel_shape": [1, 2], "strides": [5, 6]}, reals(1, 2, 10, 10)
+        yield case("AveragePool", wide, auto_pad=mode, count_include_pad=1, **sparse)
+        yield case("LpPool", wide, auto_pad=mode, **sparse)
+        yield case("MaxPool", wide, outputs=2, auto_pad=mode, **sparse)
 
 
 FAMILIES = {

@@ -6,6 +6,7 @@ import numpy as np
 import operator_cases
 import pytest
 from onnx import TensorProto, helper
+from onnx.reference import ReferenceEvaluator
 from operator_cases import ints, long_recurrent, reals
 from single_nodes import Fixed, case, imported, run_in_numpy, side_by_side
 from support import assert_close, assert_matches_reference, reference_outputs
@@ -67,6 +68,13 @@ def test_narrow_floats_round_as_ml_dtypes_does(name):
     with np.errstate(all="ignore"):
         expected = x.astype(dtype).astype(np.float32)
     np.testing.assert_array_equal(codes.view(dtype).astype(np.float32), expected)
+
+
+@pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER"])
+def test_a_convolution_with_gaps_starts_at_the_first_element(mode):
+    each = case("Conv", reals(1, 2, 16), reals(3, 2, 2), strides=[8], auto_pad=mode)
+    model, feeds = each.model()
+    assert_close(run_in_numpy(model, feeds), ReferenceEvaluator(model).run(None, feeds))
 
 
 def test_log_softmax_keeps_a_tiny_loss():

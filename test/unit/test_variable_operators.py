@@ -48,6 +48,16 @@ def test_resize_to_the_shape_of_another_tensor(target, precision, default_driver
     check(model, *shapes, target=target, precision=precision)
 
 
+@pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER"])
+def test_windows_with_gaps_between_them_are_centred(mode, default_driver):
+    model = parse(
+        f"""f (float[1, 2, h, w] x) => (y) {{
+            y = LpPool<auto_pad = "{mode}", kernel_shape = [1, 2], strides = [4, 5]>(x)
+        }}"""
+    )
+    check(model, (1, 2, 8, 10), (1, 2, 7, 14), (1, 2, 1, 1), (1, 2, 10, 23))
+
+
 def test_resize_by_fractional_scales(default_driver):
     model = parse(
         """f (float[1, 2, h, w] x) => (a, b, c) {

@@ -1,13 +1,14 @@
 """Pooling."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from clmlc.dialects import primitives
 from clmlc.dialects.primitives import Shape
 from clmlc.dialects.primitives.base import require, require_shape
-from clmlc.dialects.sizes import most
+from clmlc.dialects.sizes import larger, most
 from clmlc.lowering.onnx.errors import Unsupported
 from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.operators.indices import (
@@ -28,11 +29,17 @@ from clmlc.lowering.onnx.tensor import Tensor
 OPERATORS = Operators()
 
 
-def _windows(node: Node, x: Tensor) -> tuple[Geometry, Shape]:
-    """The geometry, and how many windows lie along each axis."""
-    geometry = geometry_of(node, x, node.integers("kernel_shape"))
-    ceil_mode = node.flag("ceil_mode") and not auto_pad(node).startswith("SAME")
-    return geometry, geometry.positions(x.shape[2:], ceil_mode)
+def _windows(node: Node, x: Tensor) -> tuple[Tensor, Geometry, Shape]:
+    """The input from its first window on, the geometry, and how many windows each axis has."""
+    geometry, mode = geometry_of(node, x, node.integers("kernel_shape")), auto_pad(node)
+    is_same = mode.startswith("SAME")
+    counts = geometry.positions(x.shape[2:], node.flag("ceil_mode") and not is_same)
+    for axis, (stride, span) in enumerate(zip(geometry.strides, geometry.spans, strict=True)):
+        if is_same and stride - span > 1:
+            # Unlike a convolution's, a pool's padding may be negative, which centres the windows.
+            spare = x.shape[2 + axis] - (counts[axis] - 1) * stride - span
+            x = x.slice(2 + axis, larger(spare - (mode == "SAME_LOWER"), 0) // 2)
+    return x, geometry, counts
 
 
 def _trimmed(geometry: Geometry, x: Tensor, counts: Shape) -> Geometry:
@@ -61,7 +68,7 @@ def average_pool(node: Node, x: Tensor) -> Tensor:
 
 def averaged(node: Node, x: Tensor, counts_overhang: bool) -> Tensor:
     """With `counts_overhang`, `count_include_pad` also counts what lies beyond the padding."""
-    geometry, counts = _windows(node, x)
+    x, geometry, counts = _windows(node, x)
     trimmed = _trimmed(geometry, x, counts)
     if not node.flag("count_include_pad") or 0 in counts:
         return _pool(x, trimmed, counts, "average", False)
@@ -89,12 +96,14 @@ def averaged(node: Node, x: Tensor, counts_overhang: bool) -> Tensor:
 
 @OPERATORS.define("MaxPool")
 def max_pool(node: Node, x: Tensor) -> tuple[Tensor, Tensor | None]:
-    geometry, counts = _windows(node, x)
-    geometry = _trimmed(geometry, x, counts)
-    pooled = _pool(x, geometry, counts, "max", False)
+    rest, geometry, counts = _windows(node, x)
+    geometry = _trimmed(geometry, rest, counts)
+    pooled = _pool(rest, geometry, counts, "max", False)
     if not node.wants(1):
         return pooled, None
     sizes, planes = x.shape[2:], math.prod(x.shape[:2])
+    lows = zip(geometry.low, rest.shape[2:], sizes, strict=True)
+    geometry = replace(geometry, low=tuple(low + kept - size for low, kept, size in lows))
     places, is_inside = geometry.places(node.builder, sizes, pooled.shape[2:])
     # A tap in the padding repeats the window's first real tap, so it cannot change the winner.
     first = is_inside.select(places, math.prod(sizes) - 1).reduce("min", [1])
@@ -111,7 +120,7 @@ def max_pool(node: Node, x: Tensor) -> tuple[Tensor, Tensor | None]:
 @OPERATORS.define("LpPool", widen=True)
 def lp_pool(node: Node, x: Tensor) -> Tensor:
     order = node.integer("p", 2)
-    return _window_sums(abs(x).apply("pow", order), *_windows(node, x)).apply("pow", 1 / order)
+    return _window_sums(*_windows(node, abs(x).apply("pow", order))).apply("pow", 1 / order)
 
 
 @OPERATORS.define("GlobalAveragePool", widen=True)
