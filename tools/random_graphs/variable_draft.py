@@ -79,8 +79,8 @@ class VariableDraft(Draft):
         return Varying.of(largest * step, {run: size * step for run, size in enumerate(sizes)})
 
     def shortest(self, size: int) -> int:
-        sizes = [size, *(size_in(run, size) for run in self._live)]
-        return int(min(filter(None, sizes), default=0) if self.chance(0.8) else self.one_of(*sizes))
+        sizes = [size, *filter(None, (size_in(run, size) for run in self._live))]
+        return int(min(sizes) if self.chance(0.8) else self.one_of(*sizes))
 
     def require_shape(self, x: Value, holds: Callable[[Shape], object]) -> None:
         super().require_shape(x, holds)
