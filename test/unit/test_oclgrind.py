@@ -6,6 +6,7 @@ Scans, scatters and top-k have their own check, in test_sequential_kernels.py.
 
 import runpy
 import sys
+from itertools import cycle
 
 import gpu_layers
 import pyopencl as cl
@@ -19,6 +20,8 @@ from clmlc.lowering.kernels.builder import KernelBuilder
 from clmlc.passes.compute.winograd.convolution import Convolution
 from clmlc.passes.compute.winograd.transforms import F2, F4
 from clmlc.runtime.memory.allocator import Memory
+from clmlc.tools.random_graphs.generate import variable_case
+from clmlc.tools.random_graphs.variable_checks import check_sizes
 
 
 def simulate(*scenarios):
@@ -43,6 +46,14 @@ def cpu_groups_and_winograd(patch):
     patch.setattr(Convolution, "best_transforms", lambda self, target: (F2, F4))
     model, feeds = gpu_layers.every_family()
     check(model, feeds, "cpu")
+
+
+def variable_sizes(patch, seeds=range(6), targets=("cpu", "adreno-740", "gpu")):
+    for seed, target in zip(seeds, cycle(targets)):
+        failure, _ = check_sizes(
+            variable_case(seed, max_steps=3), seed % 2 == 1, device="Oclgrind", target=target
+        )
+        assert failure is None, (seed, failure)
 
 
 def run_a_product(patch):
@@ -70,6 +81,10 @@ def loads_past_the_weights(patch):
 
 def test_no_kernel_family_has_an_invalid_access_or_a_race():
     assert simulate(textures, local_memory_tiles_and_teams, cpu_groups_and_winograd) == ""
+
+
+def test_kernels_for_variable_sizes_have_no_invalid_access_or_race():
+    assert simulate(variable_sizes) == ""
 
 
 def test_planted_faults_are_found():

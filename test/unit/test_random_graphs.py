@@ -6,14 +6,17 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
+from onnx_text import parse
 from support import assert_close, reference_outputs
 
 from clmlc.dialects.functions import FUNCTIONS
+from clmlc.lowering.kernels.builder import KernelBuilder
 from clmlc.passes.graph.sensitivity.mark import MarkSensitive
-from clmlc.tools.random_graphs.campaign import check_seed
+from clmlc.tools.random_graphs.campaign import check_seed, check_variable_seed
 from clmlc.tools.random_graphs.checks import find_failure
 from clmlc.tools.random_graphs.generate import random_case
 from clmlc.tools.random_graphs.shrink import shrink
+from clmlc.tools.random_graphs.variable_checks import PoisonedSession
 from clmlc.tools.workers import Lost, run_isolated
 
 
@@ -30,6 +33,32 @@ from clmlc.tools.workers import Lost, run_isolated
 def test_random_graphs_match_onnx_runtime(seeds, keywords, default_driver, tmp_path):
     reports = [check_seed(seed, tmp_path, keywords) for seed in seeds]
     assert not any(reports), "\n".join(filter(None, reports))
+
+
+@pytest.mark.parametrize(
+    ("seeds", "keywords"),
+    [(range(6), {}), (range(6, 9), {"target": "adreno-740"}), (range(9, 11), {"target": "gpu"})],
+    ids=["cpu", "textures", "gpu"],
+)
+def test_graphs_with_variable_axes_match_onnx_runtime(seeds, keywords, default_driver, tmp_path):
+    results = [check_variable_seed(seed, tmp_path, keywords) for seed in seeds]
+    assert results == [(None, True)] * len(seeds)
+
+
+def test_a_kernel_that_reads_beyond_a_size_finds_poison(monkeypatch, default_driver):
+    load = KernelBuilder.load
+
+    def shifted(self, buffer, base, offset=0, lanes=1, aligned=False):
+        return load(self, buffer, base, offset + (buffer is self.arguments[0]), lanes)
+
+    monkeypatch.setenv("CLMLC_CACHE_MIB", "0")
+    monkeypatch.setattr(KernelBuilder, "load", shifted)
+    model = parse("g (float[n] x) => (y) { y = ReduceSum(x) }")
+    long, short = ({"x": np.zeros(size, np.float32)} for size in (63, 9))
+    with PoisonedSession(model, shapes={"x": "1..64"}) as session:
+        session.run(None, long)
+        assert session.run(None, short)[0] == 0
+        assert np.isnan(session.run_poisoned(short)[0])
 
 
 def test_a_seed_fixes_the_graph():

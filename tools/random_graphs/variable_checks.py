@@ -14,7 +14,7 @@ from clmlc.tools.random_graphs.checks import Failure, compare
 _LIMITS_OF_RANGES = ("these ranges would take more than", "the ranges include")
 
 
-class _Session(clmlc.InferenceSession):
+class PoisonedSession(clmlc.InferenceSession):
     def run_poisoned(self, feeds: Mapping[str, Array]) -> tuple[list[Any], bool]:
         """The outputs, and whether variable kernels gave them. Raises what made sizes be fixed."""
         executable = self.executable_for(feeds)
@@ -50,15 +50,15 @@ def check_sizes(case: Case, ranges: bool, **keywords: Any) -> tuple[Failure | No
     return None, len(varied) > 1
 
 
-def _open(case: Case, ranges: bool, keywords: Mapping[str, Any]) -> _Session:
+def _open(case: Case, ranges: bool, keywords: Mapping[str, Any]) -> PoisonedSession:
     """A graph may be invalid between its runs, or treat too many sizes apart, to have ranges."""
     if ranges:
         shapes = {
             name: [(min(sizes), max(sizes)) for sizes in case.sizes_of(name)] for name in case.feeds
         }
         try:
-            return _Session(case.model, host_fallback=False, shapes=shapes, **keywords)
+            return PoisonedSession(case.model, host_fallback=False, shapes=shapes, **keywords)
         except Error as error:
             if not str(error).startswith(_LIMITS_OF_RANGES) or "varies" in str(error):
                 raise
-    return _Session(case.model, host_fallback=False, **keywords)
+    return PoisonedSession(case.model, host_fallback=False, **keywords)
