@@ -49,6 +49,8 @@ class Inexact(Enum):
     """A spelled-out log-softmax goes through log1p, which is closer to the truth."""
     INTEGER_SUMS = auto()
     """A product of dequantised tensors is summed in integers, and scaled by one factor."""
+    MASKING = auto()
+    """What a causal mask hides is not computed, so a NaN or an infinity there is not seen."""
     LIBRARY = auto()
     """CLML computes the op, by a method that is not published."""
 
@@ -56,6 +58,7 @@ class Inexact(Enum):
 _RULED_OUT_BY = {
     Inexact.CONTRACTION: Need.ROUNDED,
     Inexact.INTEGER_SUMS: None,
+    Inexact.MASKING: None,
     Inexact.LIBRARY: None,
 }
 """Where it is not `Need.EXACT`. None leaves a rewrite on in all but strict math."""

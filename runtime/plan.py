@@ -7,6 +7,7 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 
 from clmlc._common.storage import Block
+from clmlc._common.ties import Tie
 from clmlc.runtime.sizing import Sizing
 from clmlc.target import Target
 
@@ -137,5 +138,12 @@ class Plan:
     """By content hash."""
     sizing: Sizing | None = None
     """Set if any size varies."""
+    ties: tuple[Tie, ...] = ()
+    """The outputs that are state."""
     fixed_sizes: tuple[str, ...] = ()
     """Says which nodes fixed sizes, or cut their ranges. An artifact does not store this."""
+
+    @property
+    def symbol_count(self) -> int:
+        """Of the plans that take some shapes, runtimes choose one with the fewest."""
+        return len(self.sizing.symbols) if self.sizing else 0

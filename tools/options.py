@@ -81,6 +81,29 @@ def add_shape(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_state(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--state",
+        action="append",
+        default=[],
+        metavar="OUTPUT=INPUT",
+        help="keep an output on the device, as this input of the next run; may be repeated, or be "
+        "auto, which pairs them by name",
+    )
+
+
+def state_of(arguments: argparse.Namespace) -> str | dict[str, str] | None:
+    given: list[str] = arguments.state
+    if [respelled(text, ["auto"]) for text in given] == ["auto"]:
+        return "auto"
+    if wrong := [text for text in given if "=" not in text]:
+        raise Error(f"--state takes auto alone, or pairs such as present=past, not {wrong[0]!r}")
+    pairs = [text.partition("=") for text in given]
+    if len({output.strip() for output, _, _ in pairs}) < len(pairs):
+        raise Error("--state ties an output twice; keep one")
+    return {output.strip(): name.strip() for output, _, name in pairs} or None
+
+
 def add_compile_options(parser: argparse.ArgumentParser) -> None:
     """Everything that decides what is compiled."""
     add_device(parser)

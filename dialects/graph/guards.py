@@ -29,6 +29,12 @@ def set_guards(module: Operation, guards: Iterable[Guard], fixed: Iterable[str])
     module.attributes.update({name: ArrayAttr(items) for name, items in lists.items() if items})
 
 
+def add_guard(module: Operation, guard: Guard) -> None:
+    guards = guards_of(module)
+    if all((each.size, each.is_equality) != (guard.size, guard.is_equality) for each in guards):
+        set_guards(module, [*guards, guard], ())
+
+
 def guards_of(module: Operation) -> list[Guard]:
     return list(map(_guard, _items(module, GUARDS)))
 

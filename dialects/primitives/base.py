@@ -18,6 +18,8 @@ Shape = tuple[int, ...]
 MAX_TENSOR_ELEMENTS = 2**31 - 1
 """Kernels index with 32-bit integers."""
 MAX_TENSOR_BYTES = 4 * 2**30
+_MAX_UNSTORED_ELEMENTS = 2**37
+"""Of one that exists only in chunks: the scores of 32 heads over 65,536 tokens."""
 MAX_RANK = 32
 
 
@@ -89,13 +91,23 @@ def require(condition: object, message: str) -> None:
 
 
 def require_within_limits(spec: Spec) -> None:
-    """A runtime checks the variable sizes."""
+    """For any tensor, even one that is never stored. A runtime checks the variable sizes."""
     is_sound = all(must_be_at_least(size, 0) for size in spec.shape)
     require(is_sound, f"shape {list(spec.shape)} has a negative size")
     require(spec.rank <= MAX_RANK, f"rank {spec.rank} is over the limit of {MAX_RANK}")
+    longest = max(map(least, spec.shape), default=0)
+    if longest > MAX_TENSOR_ELEMENTS or least(spec.size) > _MAX_UNSTORED_ELEMENTS or spec.size == 0:
+        require_storable(spec)
+
+
+def is_storable(spec: Spec) -> bool:
     # An empty tensor's other axes still size the loops and index tables that describe it.
     extent = math.prod(size for size in spec.shape if size)
-    if least(extent) > MAX_TENSOR_ELEMENTS or least(spec.nbytes) > MAX_TENSOR_BYTES:
+    return least(extent) <= MAX_TENSOR_ELEMENTS and least(spec.nbytes) <= MAX_TENSOR_BYTES
+
+
+def require_storable(spec: Spec) -> None:
+    if not is_storable(spec):
         raise IllFormed(
             f"a {spec.dtype} tensor of shape {list(spec.shape)} is over the limit of "
             f"{MAX_TENSOR_ELEMENTS:,} elements and {MAX_TENSOR_BYTES >> 30} GiB for one tensor"

@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from clmlc.dialects import device, graph, opencl
 from clmlc.dialects.graph.guards import fixed_sizes_of
 from clmlc.dialects.graph.signature import CHECK, DTYPE, NAME, text_of
+from clmlc.dialects.graph.state import ties_of
 from clmlc.dialects.opencl.host import storage_of
 from clmlc.dialects.opencl.program import host_ops, main_of
 from clmlc.dialects.provenance import nodes_of
@@ -86,6 +87,7 @@ class _Emitter:
             features=tuple(sorted(features)),
             constants=table.constants,
             sizing=sizing,
+            ties=tuple(tie for tie, _ in ties_of(self._main).values()),
             fixed_sizes=tuple(fixed_sizes_of(self._module)),
         )
 

@@ -20,7 +20,7 @@ from clmlc.dialects.sizes import (
     Size,
     Symbol,
     smaller,
-    symbols_of,
+    typical,
 )
 from clmlc.dialects.tensors import tensor_type
 from clmlc.lowering.kernels.builder import KernelBuilder
@@ -34,6 +34,7 @@ _SLAB_ALIGNMENT = 64
 """In elements. It keeps vectors aligned, and two cores out of one cache line."""
 _SLABS_PER_UNIT = 4
 """Work-groups for each of a GPU's compute units, where each needs a slab."""
+_SLABS_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -57,18 +58,20 @@ def generate(
 ) -> GeneratedKernel:
     """On a CPU, scratch is a slab of a workspace for each core, which takes a run of grid points in
     turn, so that the slab stays in that core's cache. On a GPU it is local memory, unless its size
-    varies."""
+    varies or is too large."""
     kernel, body = op.kernel, op.kernel.body
     items = max((stage.schedule.items for stage in body.stages), default=1)
     scratch = [Layout.of(type_) for type_ in kernel.scratch]
     slabs = [aligned(layout.size, _SLAB_ALIGNMENT) for layout in scratch]
-    in_slabs = target.kind == "cpu" or bool(symbols_of(x.size for x in scratch))
+    nbytes = sum(layout.nbytes for layout in scratch)
+    in_slabs = target.kind == "cpu" or type(nbytes) is Size or nbytes > target.local_memory_bytes
     points = groups = prod(axis.extent for axis in body.grid)
     turns = 1
     if not body.is_grouped:
         groups = body.stages[0].schedule.groups
     elif in_slabs:
         at_once = target.compute_units * (1 if target.kind == "cpu" else _SLABS_PER_UNIT)
+        at_once = max(min(at_once, _SLABS_BYTES // max(typical(nbytes), 1)), target.compute_units)
         turns = ceil_div(points, at_once)
         groups = smaller(points, at_once) if type(points) is Size else ceil_div(points, turns)
     workspaces: list[TensorType[Attribute]] = []

@@ -10,9 +10,9 @@ from xdsl.ir import SSAValue
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Apply, Expr, Load, Reduce, Where, identity, loads
 from clmlc.dialects.compute.index import Axis, Index
-from clmlc.dialects.compute.schedule import Schedule
 from clmlc.dialects.opencl.types import lanes_of
 from clmlc.dialects.sizes import typical
+from clmlc.lowering.kernels.diagonals import Block, steps_while
 from clmlc.lowering.kernels.indices import LANE, Values, lane_axis
 from clmlc.lowering.kernels.long_sums import Part, sum_in_parts
 from clmlc.lowering.kernels.prefetch import prefetch_next_panel
@@ -46,7 +46,7 @@ def emit_reduction(evaluator: Evaluator, node: Reduce, stage: Stage, tile: Tile)
     """Computes `node` at each point of the tile, and tells the evaluator the results."""
     points = list({site_key(node, point): point for point in tile.points}.values())
     result, initial = _with_bias(node, stage)
-    totals = _Nest(evaluator, node, stage.schedule, tile, points).emit(initial)
+    totals = _Nest(evaluator, node, stage, tile, points).emit(initial)
     evaluator.remember([(result, point) for point in points], totals)
 
 
@@ -68,10 +68,11 @@ class _Nest:
         self,
         evaluator: Evaluator,
         node: Reduce,
-        schedule: Schedule,
+        stage: Stage,
         tile: Tile,
         points: Sequence[Point],
     ) -> None:
+        self._stage, schedule = stage, stage.schedule
         self._evaluator, self._indices = evaluator, evaluator.indices
         self._node, self._schedule, self._tile, self._points = node, schedule, tile, points
         self._identity = identity(node.kind, node.dtype)
@@ -149,7 +150,7 @@ class _Nest:
         indices, member, team = self._indices, self._tile.member, self._schedule.team
         extent, start, stop = part.extent, part.start, part.stop
 
-        def iteration(counter: Index, carried: Values) -> Values:
+        def iteration(counter: Index, carried: Values, term: Expr = term) -> Values:
             here = {**at, loop.axis: at[loop.axis] + (counter + part.offset) * loop.scale}
             return self._nest(inner, here, term, carried)
 
@@ -158,6 +159,16 @@ class _Nest:
             work = partial(iteration, (first + member).clamp(0, extent - 1), sums)
             return indices.branch(exists, work, lambda: sums)
 
+        first = {**at, loop.axis: at[loop.axis] + Index.of(part.offset) * loop.scale}
+        if not shared and not inner and (diagonal := self._diagonal(loop, first, term)):
+            # Up to the diagonal no term needs its test, and beyond it there is none.
+            *extremes, unmasked = diagonal
+            ends = Index.of(start), Index.of(extent if stop is None else stop)
+            sure, last = (steps_while(each, loop.scale, *ends) for each in extremes)
+            totals = indices.loop(
+                extent, totals, partial(iteration, term=unmasked), start, sure, unroll=1
+            )
+            return indices.loop(extent, totals, iteration, sure, last, unroll=1)
         if not shared:
             unroll = self._unroll(extent, inner)
             return indices.loop(extent, totals, iteration, start, stop, unroll=unroll)
@@ -170,6 +181,15 @@ class _Nest:
             return indices.loop(extent, totals, iteration, member + start, stop, team)
         # PoCL gives all work-items one count if a loop that holds another has several.
         return indices.loop(extent, totals, turn, start, stop, team)
+
+    def _diagonal(self, loop: _Loop, first: Point, term: Expr) -> tuple[Index, Index, Expr] | None:
+        """The extremes at first of a condition that the loop runs down, and the term without it."""
+        if isinstance(term, Where) and term.otherwise is self._identity:
+            for condition in (x for x in term.conditions if x.stride(loop.axis) == -1):
+                if extremes := Block.of(self._stage, self._tile).extremes(condition, first):
+                    rest = tuple(each for each in term.conditions if each != condition)
+                    return *extremes, Where(rest, term.then, term.otherwise) if rest else term.then
+        return None
 
     def _whole_then_rest(
         self,

@@ -1,24 +1,30 @@
 """One stage as loops over register tiles, as its schedule says."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 from clmlc._common.rounding import ceil_div
 from clmlc._common.storage import TEXEL_LANES
 from clmlc.dialects.compute.body import Stage, Store
+from clmlc.dialects.compute.formula import Expr, arithmetic_cost
 from clmlc.dialects.compute.index import Axis, Index, open_conditions, unflatten
 from clmlc.dialects.compute.layout import Layout
 from clmlc.dialects.compute.schedule import Split
 from clmlc.dialects.sizes import (
     least,
 )
+from clmlc.lowering.kernels.diagonals import Block
 from clmlc.lowering.kernels.indices import LANE, Indices, Values
 from clmlc.lowering.kernels.local_memory import LocalMemory
 from clmlc.lowering.kernels.memory import KernelMemory
 from clmlc.lowering.kernels.reduction import emit_reduction
 from clmlc.lowering.kernels.tile import Tile
 from clmlc.lowering.kernels.values import Evaluator, Point
+
+_CHEAP = 8
+"""Instructions for each point that are not worth a branch."""
 
 
 @dataclass(frozen=True)
@@ -146,14 +152,25 @@ class StageEmitter:
         return Tile(tuple(points), tuple(owned), turns, *seat, corner, offsets, self._local_memory)
 
     def _compute(self, positions: Sequence[_Position]) -> None:
-        tile = self._tile(positions)
+        tile, stage = self._tile(positions), self._stage
+        has_barriers = self._schedule.team > 1 or self._schedule.staged
+        is_costly = stage.reductions or arithmetic_cost(stage.nodes) > _CHEAP
+        needed = Block.of(stage, tile).unmasked_if(stage) if is_costly and not has_barriers else []
+        masked = partial(self._lead, partial(self._store, tile, lambda value: value.operands[-1]))
+        self._indices.branch(open_conditions(needed), partial(self._compute_tile, tile), masked)
+
+    def _compute_tile(self, tile: Tile) -> None:
         for reduction in self._stage.reductions:
             emit_reduction(self._evaluator, reduction, self._stage, tile)
-        leads_team = [self._schedule.items - 1 - self._item, 0 - self._member]
-        self._indices.branch(open_conditions(leads_team), lambda: self._store(tile))
+        self._lead(partial(self._store, tile))
 
-    def _store(self, tile: Tile) -> None:
-        evaluator, stores = self._evaluator, self._stage.stores
+    def _lead(self, store: Callable[[], None]) -> None:
+        leads_team = [self._schedule.items - 1 - self._item, 0 - self._member]
+        self._indices.branch(open_conditions(leads_team), store)
+
+    def _store(self, tile: Tile, choose: Callable[[Expr], Expr] = lambda value: value) -> None:
+        evaluator = self._evaluator
+        stores = [replace(store, value=choose(store.value)) for store in self._stage.stores]
         evaluator.choose_sides([(store.value, point) for point in tile.points for store in stores])
         for point, owned in zip(tile.points, tile.owned, strict=True):
             for store in stores:

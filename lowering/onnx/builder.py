@@ -13,7 +13,7 @@ from clmlc.dialects import primitives
 from clmlc.dialects.dtypes import DType
 from clmlc.dialects.functions import Array
 from clmlc.dialects.primitives import IllFormed, Primitive, Spec
-from clmlc.dialects.primitives.base import require_within_limits
+from clmlc.dialects.primitives.base import is_storable, require_storable, require_within_limits
 from clmlc.dialects.primitives.folding import FoldingBudget
 from clmlc.dialects.sizes import Symbol, symbols_of
 from clmlc.dialects.sizes.tracing import current_tracer
@@ -21,7 +21,7 @@ from clmlc.lowering.onnx import size_arithmetic
 from clmlc.lowering.onnx.dtypes import is_narrow
 from clmlc.lowering.onnx.errors import Unsupported
 from clmlc.lowering.onnx.size_arithmetic import object_array, symbols_in
-from clmlc.lowering.onnx.tensor import Sources, Tensor
+from clmlc.lowering.onnx.tensor import Held, Sources, Tensor
 from clmlc.lowering.onnx.tracer import SizeTracer
 
 _ALWAYS_FOLDED = 1024
@@ -81,6 +81,7 @@ class Builder:
         array = np.asarray(values, dtype)
         spec = Spec(array.shape, array.dtype)
         require_within_limits(spec)
+        require_storable(spec)
         return Tensor(self, spec, array, frozenset())
 
     def full(self, shape: Sequence[int], value: float, dtype: DTypeLike) -> Tensor:
@@ -99,6 +100,11 @@ class Builder:
         primitive = primitives.Concat(axis)
         primitive.infer([part.spec for part in parts])
         parts = [part for part in parts if part.shape[axis] != 0] or parts[:1]
+        if (held := parts[0].held) and held.axis == axis and len(parts) > 1:
+            added = (part.cast(held.stored.dtype).move_axis(axis, 0) for part in parts[1:])
+            stored = self.apply(primitives.Concat(0), held.stored, *added)
+            grown = Held(stored, axis).tensor()
+            return grown if grown.dtype == parts[0].dtype else grown.widen()
         return parts[0] if len(parts) == 1 else self.apply(primitive, *parts)
 
     def stack(self, parts: Sequence[Tensor], axis: int) -> Tensor:
@@ -110,6 +116,7 @@ class Builder:
         """A run-time tensor: a model input, or a result of a foreign op."""
         spec = Spec(tuple(shape), np.dtype(dtype))
         require_within_limits(spec)
+        require_storable(spec)
         _admit(spec)
         if spec.size == 0 and not symbols_of(spec.shape):
             return Tensor(self, spec, np.empty(spec.shape, dtype), sources)
@@ -137,7 +144,9 @@ class Builder:
         if result.size == 0 and not symbols:
             return self.constant(np.empty(result.shape, result.dtype))
         arrays = [operand.array for operand in operands if operand.array is not None]
-        is_known = len(arrays) == len(operands) and not symbols
+        if self.budget is None:
+            require_storable(result)
+        is_known = len(arrays) == len(operands) and not symbols and is_storable(result)
         folds = is_known and self._affords(primitive, specs, result)
         sizes = None if is_known or symbols else _followed(primitive, operands, result)
         if sizes is not None and (result.dtype.kind != "f" or not symbols_in(sizes)):

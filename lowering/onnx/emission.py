@@ -7,10 +7,12 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from clmlc._common.ties import Tie
 from clmlc.dialects import primitives
 from clmlc.dialects.graph import ConstantOp, create_op, signature
 from clmlc.dialects.graph.constant import MAX_INLINE_ELEMENTS
 from clmlc.dialects.graph.host import OpaqueType
+from clmlc.dialects.graph.state import tie_attributes
 from clmlc.dialects.primitives.base import compact
 from clmlc.dialects.provenance import Origin, set_origin, set_value_name
 from clmlc.dialects.tensors import dtype_of, tensor_type
@@ -28,7 +30,10 @@ def ir_type(value: Value) -> Attribute:
 
 
 def emit_main(
-    builder: Builder, inputs: Mapping[str, Value], outputs: Sequence[tuple[str, Value]]
+    builder: Builder,
+    inputs: Mapping[str, Value],
+    outputs: Sequence[tuple[str, Value]],
+    ties: Mapping[str, Tie],
 ) -> func.FuncOp:
     """`@main`, with only the instructions that the outputs and checks need."""
     results = [*(value for _, value in outputs), *builder.checks.values()]
@@ -43,12 +48,12 @@ def emit_main(
         (emitter.block.arg_types, returned.operand_types),
         Region(emitter.block),
         arg_attrs=ArrayAttr([_port(*port) for port in inputs.items()]),
-        res_attrs=ArrayAttr([*(_port(*port) for port in outputs), *checks]),
+        res_attrs=ArrayAttr([*(_port(*port, ties.get(port[0])) for port in outputs), *checks]),
     )
 
 
-def _port(name: str, value: Value) -> DictionaryAttr:
-    attributes = {signature.NAME: StringAttr(name)}
+def _port(name: str, value: Value, tie: Tie | None = None) -> DictionaryAttr:
+    attributes = {signature.NAME: StringAttr(name), **(tie_attributes(tie) if tie else {})}
     if isinstance(value, Tensor) and is_narrow(value.dtype):
         attributes[signature.DTYPE] = StringAttr(value.dtype.name)
     return DictionaryAttr(attributes)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from onnx import ModelProto, TypeProto, ValueInfoProto, helper
 from xdsl.dialects.builtin import ModuleOp
 
+from clmlc._common.ties import Tie
 from clmlc.dialects.functions import Array
 from clmlc.dialects.primitives import IllFormed
 from clmlc.dialects.primitives.folding import FoldingBudget
@@ -24,7 +25,7 @@ from clmlc.lowering.onnx.scope import Context, Dynamic, Scope
 from clmlc.lowering.onnx.signature import ValueInfo, contradicts, inputs_of, type_text
 from clmlc.lowering.onnx.size_arithmetic import whole
 from clmlc.lowering.onnx.support import check_support
-from clmlc.lowering.onnx.tensor import Tensor
+from clmlc.lowering.onnx.tensor import Held, Tensor
 
 MAX_SPECIALISED_ELEMENTS = 64
 """Only a scalar or a vector no longer than this can be compiled in by value. The rest is data."""
@@ -37,6 +38,7 @@ def import_model(
     *,
     dynamic: Dynamic | None = None,
     specialise: bool = True,
+    ties: Sequence[Tie] = (),
 ) -> ModuleOp:
     """Imports a model that `load_model` gave.
 
@@ -55,14 +57,20 @@ def import_model(
         names = ", ".join(repr(info.name) for info in declared if not info.has_default)
         raise Error(f"the model has no input {name!r}; its inputs are {names}")
     given = {**shapes, **{name: value.shape for name, value in values.items()}}
+    tied = {tie.input: tie for tie in ties}
     arguments = {
-        info.name: _argument(builder, info, proto.type, given, specialise)
+        info.name: _argument(builder, info, proto.type, given, specialise, tied.get(info.name))
         for info, proto in zip(declared, model.graph.input, strict=True)
         if not info.has_default or info.name in given
     }
     try:
         known = {name: scope.constant(np.array(value)) for name, value in values.items()}
-        results = scope.run(model.graph, {**arguments, **known})
+        held = {
+            tie.input: Held(cast(Tensor, arguments[tie.input]), tie.axis).tensor()
+            for tie in ties
+            if tie.axis is not None
+        }
+        results = scope.run(model.graph, {**arguments, **held, **known})
     except IllFormed as error:
         raise Error(f"the model is not valid: {error}") from None
     builder.nodes = ()
@@ -70,7 +78,12 @@ def import_model(
         (output.name, _as_declared(model, output, _finished(scope, output.name, value)))
         for output, value in zip(model.graph.output, results, strict=True)
     ]
-    module = ModuleOp([emit_main(builder, arguments, outputs)])
+    kept = {tie.output: tie for tie in ties}
+    outputs = [
+        (name, _as_state(kept[name], arguments, value) if name in kept else value)
+        for name, value in outputs
+    ]
+    module = ModuleOp([emit_main(builder, arguments, outputs, kept)])
     set_origin(module, Origin(tuple((node.name, node.op_type) for node in model.graph.node)))
     return module
 
@@ -87,6 +100,7 @@ def _argument(
     type_: TypeProto,
     shapes: Mapping[str, Sequence[int] | None],
     specialise: bool,
+    tie: Tie | None,
 ) -> Value:
     shape = shapes.get(info.name, info.shape)
     is_opaque = info.name in shapes and shape is None
@@ -103,10 +117,10 @@ def _argument(
     is_small = len(sizes) <= 1 and peek(math.prod(sizes)) <= MAX_SPECIALISED_ELEMENTS
     sources = frozenset([info.name]) if specialise and is_small else None
     try:
-        tensor = builder.placeholder(sizes, info.dtype, sources)
+        tensor = builder.placeholder(tie.stored(sizes) if tie else sizes, info.dtype, sources)
     except IllFormed as error:
         raise Error(f"input {info.name!r}: {error}") from None
-    tensor.name = info.name
+    tensor.name = "" if tie and tie.axis else info.name
     return tensor
 
 
@@ -127,6 +141,18 @@ def _finished(scope: Scope, name: str, value: Any) -> Value:
     if scope.context.dynamic is None:
         raise Error(f"output {name!r} is not a numeric tensor")
     return scope.context.dynamic.finish(scope.builder, value)
+
+
+def _as_state(tie: Tie, arguments: Mapping[str, Value], value: Value) -> Tensor:
+    past = cast(Tensor, arguments[tie.input])
+    if not isinstance(value, Tensor) or (value.dtype, value.rank) != (past.dtype, past.rank):
+        raise Error(
+            f"the output {tie.output!r} cannot be tied to the input {tie.input!r}: it needs that "
+            f"input's dtype and rank, {past.dtype} and {past.rank}, and a shape that is known"
+        )
+    if value.held and value.held.axis == tie.axis:
+        return value.held.stored
+    return value.move_axis(tie.axis, 0) if tie.axis else value
 
 
 def _as_declared(model: ModelProto, output: ValueInfoProto, value: Value) -> Value:

@@ -43,6 +43,18 @@ class Run(NamedTuple):
         return Run(start, length if length > 0 else 0, step)
 
 
+class Held(NamedTuple):
+    """Says that a tensor is state, which is `stored` with its `axis` first."""
+
+    stored: Tensor
+    axis: int
+
+    def tensor(self) -> Tensor:
+        tensor = self.stored.move_axis(0, self.axis)
+        tensor.held = self
+        return tensor
+
+
 Sources = frozenset[str | Symbol] | None
 """The small model inputs and the symbols that alone decide some elements. None stands for data."""
 
@@ -63,6 +75,7 @@ class Tensor:
     """The ONNX value that this is, if any."""
     sizes: Array | None = None
     """The elements as objects, if they are known in terms of variable sizes."""
+    held: Held | None = None
 
     @property
     def shape(self) -> Shape:
@@ -136,6 +149,8 @@ class Tensor:
 
     def cast(self, dtype: DTypeLike) -> Tensor:
         dtype = np.dtype(dtype)
+        if self.held and dtype == self.held.stored.dtype != self.dtype:
+            return self.held.tensor()
         return self if dtype == self.dtype else self.builder.apply(primitives.Cast(dtype), self)
 
     def bitcast(self, dtype: DTypeLike) -> Tensor:
@@ -144,7 +159,9 @@ class Tensor:
 
     def widen(self) -> Tensor:
         """Half and bfloat16 as float32, so that a formula rounds only once, at its end."""
-        return self.cast(arithmetic_dtype(self.dtype))
+        wide = self.cast(arithmetic_dtype(self.dtype))
+        wide.held = self.held
+        return wide
 
     def __add__(self, other: Tensor | float) -> Tensor:
         return self.apply("add", other)

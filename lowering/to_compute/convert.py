@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 from clmlc.dialects import graph
 from clmlc.dialects.compute.body import Body
 from clmlc.dialects.device import CopyOp
+from clmlc.dialects.graph.state import appends, set_in_place
 from clmlc.dialects.numerics import NEED, Inexact, allows
 from clmlc.dialects.primitives import Primitive
 from clmlc.lowering.to_compute import integers, low_bit, maps, quantisers, reductions, windows
@@ -57,19 +58,29 @@ class ConvertGraphToCompute(DataflowPass):
     def transform(self, flow: Dataflow) -> None:
         steps: list[Node | Operation] = []
         repeats = Repeats()
+        in_place = {op: at for op, at in appends(flow.function).items() if _is_whole(flow, op)}
+        if in_place:
+            set_in_place(flow.function, set(in_place.values()))
         for step in flow.steps:
             if isinstance(step, Node) or type(step) not in _LOWERINGS:
                 steps.append(step)
             else:
-                steps += _lower(flow, step, repeats)
+                steps += _lower(flow, step, repeats, step in in_place)
         flow.steps = steps
 
 
-def _lower(flow: Dataflow, op: Operation, repeats: Repeats) -> list[Node]:
+def _is_whole(flow: Dataflow, op: Operation) -> bool:
+    return all(flow.tensor(value).size for value in op.operands)
+
+
+def _lower(flow: Dataflow, op: Operation, repeats: Repeats, in_place: bool) -> list[Node]:
     primitive = op.primitive if isinstance(op, graph.GraphOp) else None
     may_invert, operands = allows(op, Inexact.RECIPROCAL), [*map(flow.tensor, op.operands)]
-    meaning = _Meaning(type(op), primitive, may_invert, Exactness.of(op))
+    lowering = maps.append if in_place else _LOWERINGS[type(op)]
+    meaning = _Meaning(lowering, primitive, may_invert, Exactness.of(op))
     nodes = repeats.once(_kernels)(meaning, flow.target, flow.tensor(op.results[0]), *operands)
+    # Its readers need the part that no kernel writes too.
+    flow.tensor(op.results[0]).fixed |= in_place
     # A constant that became a number in a formula has only the kernel left to carry its attributes.
     folded = [
         replace(_metadata(tensor.constant), nodes=())
@@ -85,7 +96,7 @@ def _lower(flow: Dataflow, op: Operation, repeats: Repeats) -> list[Node]:
 class _Meaning(NamedTuple):
     """All that an op's kernels depend on, besides its tensors."""
 
-    kind: type[Operation]
+    lowering: Callable[..., None]
     primitive: Primitive | None
     may_invert: bool
     exactness: Exactness
@@ -96,7 +107,7 @@ def _kernels(op: _Meaning, target: Target, result: FlowTensor, *operands: FlowTe
     if result.size == 0:
         nests.nodes.append(Node(Body(()), [result], Metadata()))
     else:
-        _LOWERINGS[op.kind](nests, op.primitive, result, *operands)
+        op.lowering(nests, op.primitive, result, *operands)
     for node in nests.nodes:
         if op.exactness.changes_anything:
             node.body = Body(tuple(stage.rewritten(op.exactness) for stage in node.body.stages))

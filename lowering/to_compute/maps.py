@@ -5,9 +5,10 @@ from itertools import accumulate
 
 from clmlc.dialects import primitives
 from clmlc.dialects.compute import formula
+from clmlc.dialects.compute.body import Store
 from clmlc.dialects.compute.formula import Expr
 from clmlc.dialects.compute.index import Index, flatten, unflatten, within
-from clmlc.lowering.to_compute.nests import Nests, Point, read, read_broadcast
+from clmlc.lowering.to_compute.nests import Nests, Point, axes_for, point, read, read_broadcast
 from clmlc.passes.compute.dataflow import FlowTensor
 
 _CONCAT_FAN_IN = 32
@@ -99,6 +100,19 @@ def concat(nests: Nests, op: primitives.Concat, result: FlowTensor, *xs: FlowTen
         runs = (parts[i : i + _CONCAT_FAN_IN] for i in range(0, len(parts), _CONCAT_FAN_IN))
         parts = [_join(nests, op.axis, run) for run in runs]
     _join(nests, op.axis, parts, result)
+
+
+def append(
+    nests: Nests, op: primitives.Concat, result: FlowTensor, past: FlowTensor, *xs: FlowTensor
+) -> None:
+    """A concatenation whose first part is in the result's memory already."""
+    added = xs[0]
+    if len(xs) > 1:
+        added = FlowTensor.fresh((result.shape[0] - past.shape[0], *past.shape[1:]), past.dtype)
+        concat(nests, op, added, *xs)
+    axes = axes_for(added.shape)
+    first, *rest = at = point(axes)
+    nests.stage(axes, Store(result, (first + past.shape[0], *rest), read(added, at)))
 
 
 def _join(

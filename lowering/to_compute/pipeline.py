@@ -5,7 +5,9 @@ from xdsl.passes import ModulePass
 from clmlc.lowering.to_compute.convert import ConvertGraphToCompute
 from clmlc.passes.compute.fuse import Fuse
 from clmlc.passes.compute.grouping.group import GroupKernels
+from clmlc.passes.compute.guard_indices import GuardIndices
 from clmlc.passes.compute.layouts import AssignLayouts
+from clmlc.passes.compute.masks import SkipMasked
 from clmlc.passes.compute.pack import PackConstants
 from clmlc.passes.compute.pack_operands import PackOperands
 from clmlc.passes.compute.schedule import ChooseSchedules
@@ -17,6 +19,7 @@ from clmlc.passes.compute.winograd.rewrite import Winograd
 def compute_passes(tuned: tuple[str, ...] = ()) -> list[ModulePass]:
     return [
         ConvertGraphToCompute(),
+        SkipMasked(),
         Fuse(),
         Winograd(),
         Fuse(),
@@ -27,4 +30,5 @@ def compute_passes(tuned: tuple[str, ...] = ()) -> list[ModulePass]:
         GroupKernels(),
         ChooseSchedules(tuned),
         PackConstants(),
+        GuardIndices(),
     ]

@@ -10,6 +10,7 @@ from xdsl.utils.hints import isa
 from clmlc.dialects import opencl
 from clmlc.dialects.device import is_texture, stored_shape, texture_size
 from clmlc.dialects.opencl.types import FLOAT64
+from clmlc.dialects.primitives.base import MAX_TENSOR_BYTES, MAX_TENSOR_ELEMENTS, Spec, is_storable
 from clmlc.dialects.provenance import nodes_of
 from clmlc.dialects.sizes import (
     least,
@@ -17,9 +18,6 @@ from clmlc.dialects.sizes import (
 from clmlc.dialects.tensors import dtype_of, shape_of
 from clmlc.errors import Error
 from clmlc.target import Target
-
-MAX_ELEMENTS = 2**31 - 1
-"""Kernels index with 32 bits."""
 
 
 def _refuse(source: Operation, problem: str) -> NoReturn:
@@ -30,11 +28,12 @@ def _refuse(source: Operation, problem: str) -> NoReturn:
 def check_tensor(source: Operation, tensor: Attribute, target: Target) -> None:
     if not isa(tensor, TensorType):
         return
-    if least(math.prod(stored_shape(tensor))) > MAX_ELEMENTS:
+    if not is_storable(Spec(tuple(stored_shape(tensor)), dtype_of(tensor))):
         _refuse(
             source,
-            f"a tensor of shape {list(shape_of(tensor))} has more than the {MAX_ELEMENTS:,} "
-            "elements that kernels can index; use a smaller batch or input",
+            f"a tensor of shape {list(shape_of(tensor))} is over the limit of "
+            f"{MAX_TENSOR_ELEMENTS:,} elements, which kernels can index, or of "
+            f"{MAX_TENSOR_BYTES >> 30} GiB; use a smaller batch or input",
         )
     if is_texture(tensor) and max(map(least, size := texture_size(tensor))) > target.max_image_side:
         _refuse(

@@ -31,7 +31,11 @@ from clmlc.dialects.device import target_of, with_placement
 from clmlc.dialects.dtypes import DType, arithmetic_dtype
 from clmlc.dialects.functions import Array
 from clmlc.dialects.graph import ConstantOp
+from clmlc.dialects.graph.guards import add_guard
+from clmlc.dialects.numerics import Inexact, allows
 from clmlc.dialects.provenance import value_name_of
+from clmlc.dialects.sizes import least
+from clmlc.dialects.sizes.relations import Guard
 from clmlc.dialects.tensors import canonical_type, dtype_of, shape_of, tensor_type
 from clmlc.passes.compute.form import Form
 from clmlc.passes.compute.metadata import Metadata
@@ -161,6 +165,10 @@ class Node:
         return schedule == Schedule(schedule.vector, schedule.lanes)
 
     @property
+    def description(self) -> str:
+        return next((f"node {name!r}" for name, _ in self.metadata.nodes), "a kernel")
+
+    @property
     def stage(self) -> Stage | None:
         return self.body.stages[0] if self.is_single else None
 
@@ -197,6 +205,7 @@ class Dataflow:
     """The ops of one function. Edit `steps` and the nodes in it, then `write` them back."""
 
     def __init__(self, function: func.FuncOp) -> None:
+        self.function = function
         self.target: Target = target_of(function)
         self.steps: list[Node | Operation] = []
         self._block = function.body.block
@@ -223,6 +232,15 @@ class Dataflow:
     @property
     def nodes(self) -> list[Node]:
         return [step for step in self.steps if isinstance(step, Node)]
+
+    def allows(self, rewrite: Inexact) -> bool:
+        return allows(self.function, rewrite)
+
+    def assume(self, margin: int, node: Node) -> None:
+        """Keeps the module to the sizes at which `margin` is at least 0."""
+        if least(margin) < 0:
+            guard = Guard(margin, False, False, node.description)
+            add_guard(cast(Operation, self._block.get_toplevel_object()), guard)
 
     def remove_dead(self) -> None:
         """Drops the kernels whose results nothing reads."""

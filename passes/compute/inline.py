@@ -19,6 +19,7 @@ from clmlc.dialects.primitives.quantised import BYTES
 from clmlc.dialects.sizes import (
     typical,
 )
+from clmlc.passes.compute.bulges import bulges, is_outsized
 from clmlc.passes.compute.dataflow import Dataflow, FlowTensor, Node, as_tensor
 from clmlc.passes.compute.patterns import (
     dimension_along,
@@ -44,21 +45,25 @@ _SPARE_COST = 2
 def inline_maps(flow: Dataflow, pointwise_only: bool) -> None:
     """Goes from consumers to producers, so that both arms of a diamond have joined by the time
     their common source is reached."""
-    repeats = Repeats()
+    repeats, outsized = Repeats(), set(filter(is_outsized, bulges(flow)))
     for node in reversed(flow.nodes):
         if node.results[0].users and not node.results[0].fixed and map_axes(node) is not None:
-            _inline(flow, node, pointwise_only, repeats)
+            # Such as a mask, which is better computed again and again than stored.
+            is_free = node.results[0] in outsized and outsized.isdisjoint(node.inputs)
+            _inline(flow, node, pointwise_only, is_free, repeats)
     flow.remove_dead()
 
 
-def _inline(flow: Dataflow, node: Node, pointwise_only: bool, repeats: Repeats) -> None:
+def _inline(
+    flow: Dataflow, node: Node, pointwise_only: bool, is_free: bool, repeats: Repeats
+) -> None:
     if pointwise_only and makes_codes(node):
         return  # It is better off as an epilogue.
     result, offer = node.results[0], repeats.once(_offer)
     offers = {user: offer(flow, user, node, pointwise_only) for user in result.users}
     takers = {user: count for user, count in offers.items() if count is not None}
     cost = arithmetic_cost(node.outline.stages[0].nodes)
-    if cost and not reads_codes(node):
+    if cost and not reads_codes(node) and not is_free:
         if result.pinned or len(takers) != len(result.users):
             return
         size = typical(result.size)

@@ -17,6 +17,7 @@ from clmlc.dialects import graph, primitives
 from clmlc.dialects.device import CopyOp, set_precision
 from clmlc.dialects.device.regions import text_attribute
 from clmlc.dialects.graph.host import HostOp
+from clmlc.dialects.graph.state import appends
 from clmlc.dialects.provenance import inherit
 from clmlc.dialects.tensors import dtype_of
 from clmlc.errors import Error
@@ -59,6 +60,8 @@ class LowerPrecision(ModulePass):
         for function in unpartitioned_functions(op):
             ops = list(function.body.ops)
             hazards = half_hazards(ops) if self.precision == "fp16" else None
+            if hazards is not None:
+                hazards |= dict.fromkeys(appends(function), "it appends to state")
             retypings = {each: _retyping(each, hazards) for each in ops}
             if any(retypings.values()):
                 _retype(function, retypings)

@@ -6,6 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from clmlc._common.ties import stored_shapes
 from clmlc.runtime.plan import Plan
 from clmlc.runtime.resizing import Numbers, failed_guard, input_ranges, numbers_for
 from clmlc.runtime.sizing import SizeGuard, Sizing
@@ -45,10 +46,13 @@ class Variant:
     @property
     def shapes(self) -> dict[str, tuple[int | range, ...]]:
         """A size that varies is a range."""
-        if self.plan.sizing is not None:
-            return input_ranges(self.plan, self.plan.sizing)
-        tensors = {port.name: self.plan.tensors[port.tensor] for port in self.plan.inputs}
-        return {name: tensor.shape for name, tensor in tensors.items() if tensor.storage != "host"}
+        plan, shapes = self.plan, dict[str, tuple[int | range, ...]]()
+        if plan.sizing is not None:
+            shapes |= input_ranges(plan, plan.sizing)
+        else:
+            tensors = {port.name: plan.tensors[port.tensor] for port in plan.inputs}
+            shapes |= {name: x.shape for name, x in tensors.items() if x.storage != "host"}
+        return shapes | {tie.input: tie.declared(shapes[tie.input]) for tie in plan.ties}
 
     def takes(self, shapes: Mapping[str, tuple[int, ...] | None]) -> bool:
         """Whether it runs inputs of these shapes. None stands for a value that is no tensor."""
@@ -72,6 +76,7 @@ class Variant:
     ) -> Numbers | None:
         if not self._has_inputs(shapes):
             return None
+        shapes = stored_shapes(self.plan.ties, shapes)
         ordered = [
             shapes[x.name] if x.tensor in sizing.by_tensor else None for x in self.plan.inputs
         ]

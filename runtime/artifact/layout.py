@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 MAGIC = b"\x89CLMLC\r\n"
 VERSION = 2
-"""A file in which no size varies is written as version 1, which lacks only `Header2.sizings`."""
+"""A file with no variable size and no state is written as version 1, whose root is `Header`."""
 PREFIX = struct.Struct("<8sII")
 """Magic, version and checksum. The header record follows."""
 NONE = 2**64 - 1
@@ -169,6 +169,15 @@ class SizingRecord(NamedTuple):
     launches: tuple[SizedLaunchRecord, ...]
 
 
+class TieRecord(NamedTuple):
+    plan: int
+    output: int
+    input: int
+    axis: int
+    in_place: int
+
+
 class Header2(NamedTuple):
     header: Header
     sizings: tuple[SizingRecord, ...]
+    ties: tuple[TieRecord, ...]

@@ -16,6 +16,7 @@ from clmlc.runtime.artifact import layout
 from clmlc.runtime.artifact.contents import Signature, Variant
 from clmlc.runtime.artifact.sizings import read_sizing
 from clmlc.runtime.artifact.tables import Decoder
+from clmlc.runtime.artifact.ties import read_ties, validate_same_state
 from clmlc.runtime.artifact.validation import require, validate_plan, validate_ports
 from clmlc.runtime.dtypes import Array, dtype_named
 from clmlc.runtime.plan import Call, Check, Image, Launch, Plan, Port, Region, StoredTensor, Texture
@@ -56,7 +57,7 @@ def _header(data: memoryview, name: str) -> layout.Header2:
     require(data_offset <= size and not data_offset % layout.DATA_ALIGNMENT, "bad data offset")
     kind = layout.Header if version == 1 else layout.Header2
     (root,) = Decoder(data[:data_offset]).table(kind, layout.PREFIX.size, 1)
-    return layout.Header2(root, ()) if version == 1 else root
+    return layout.Header2(root, (), ()) if version == 1 else root
 
 
 def _contents(
@@ -74,12 +75,15 @@ def _contents(
         validate_plan(plan)
         if number in sizings:
             plan = replace(plan, sizing=read_sizing(sizings[number], plan))
-        plans.append(plan)
+        plans.append(
+            replace(plan, ties=read_ties((x for x in root.ties if x.plan == number), plan))
+        )
     variants = tuple(
         Variant(plans[v.plan], {name: constants[number][1].copy() for name, number in v.fixed})
         for v in header.variants
     )
     require(bool(variants), "it has no variant")
+    validate_same_state([variant.plan for variant in variants])
     signature = from_json_data(Signature, json.loads(header.signature))
     for variant in variants:
         validate_ports(variant, signature)

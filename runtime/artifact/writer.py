@@ -12,6 +12,7 @@ from clmlc._common.storage import Block
 from clmlc.runtime.artifact import layout, tables
 from clmlc.runtime.artifact.contents import Signature, Variant
 from clmlc.runtime.artifact.sizings import sizing_record
+from clmlc.runtime.artifact.ties import tie_records
 from clmlc.runtime.dtypes import Array, bytes_of
 from clmlc.runtime.plan import Call, Launch, Plan, Region, StoredTensor, Texture
 
@@ -27,12 +28,14 @@ def artifact_chunks(
     records = tuple(writer.variant(variant) for variant in variants)
     plans, constants = tuple(writer.plans), tuple(writer.constants)
     header = layout.Header(0, 0, records, plans, constants, _json(asdict(signature)))
-    root = layout.Header2(header, tuple(writer.sizings)) if writer.sizings else header
+    version = layout.VERSION if writer.sizings or writer.ties else 1
+    root = (
+        layout.Header2(header, tuple(writer.sizings), tuple(writer.ties)) if version > 1 else header
+    )
     front = tables.encode(root, layout.PREFIX.size)
     front += bytes(-len(front) % layout.DATA_ALIGNMENT)
     struct.pack_into("<QQ", front, layout.PREFIX.size, len(front) + writer.data_size, len(front))
     checksum = crc32([memoryview(front)[layout.PREFIX.size :], *writer.data])
-    version = layout.VERSION if writer.sizings else 1
     layout.PREFIX.pack_into(front, 0, layout.MAGIC, version, checksum)
     return [memoryview(front), *writer.data]
 
@@ -43,6 +46,7 @@ class _Writer:
         self.plans: list[layout.PlanRecord] = []
         self.constants: list[layout.ConstantRecord] = []
         self.sizings: list[layout.SizingRecord] = []
+        self.ties: list[layout.TieRecord] = []
         self.data: list[memoryview] = []
         self.data_size = 0
         self._numbers: dict[str, int] = {}
@@ -92,6 +96,7 @@ class _Writer:
         )
         if plan.sizing is not None:
             self.sizings.append(sizing_record(len(self.plans), plan.sizing))
+        self.ties += tie_records(len(self.plans), plan)
         self.plans.append(record)
         return len(self.plans) - 1
 

@@ -5,6 +5,7 @@ Where sizes vary, a run sets the grids, and the memory is made anew whenever a r
 
 import contextlib
 import itertools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, cast
@@ -14,14 +15,17 @@ import pyopencl as cl
 
 from clmlc.errors import Error
 from clmlc.runtime.devices.drivers import require_same_process
+from clmlc.runtime.dtypes import Array
+from clmlc.runtime.execution.lending import Loans, can_lend
 from clmlc.runtime.execution.resources import Resources, driver_errors
 from clmlc.runtime.execution.steps import CallStep, KernelStep, NativeStep, Step
+from clmlc.runtime.execution.ties import TiedTensors
 from clmlc.runtime.execution.values import Values
 from clmlc.runtime.hooks import CallFunction, NativeRegion, Observer
 from clmlc.runtime.memory.allocator import Memory, poison
 from clmlc.runtime.memory.placement import allocate_tensors
 from clmlc.runtime.memory.room import Room
-from clmlc.runtime.plan import Call, Plan, Region
+from clmlc.runtime.plan import Call, Plan, Port, Region
 from clmlc.runtime.programs.building import BuiltProgram
 from clmlc.runtime.programs.kernels import BoundLaunch
 from clmlc.runtime.resizing import (
@@ -60,6 +64,9 @@ class Executable:
         self._numbers: Numbers | None = None
         self._shapes: InputShapes = ()
         self._described: Plan | None = None
+        self._tied = TiedTensors(plan)
+        self.lends = can_lend(plan, resources.device) and not resources.replay.may_keep_arguments
+        """Whether a run may leave its inputs and outputs out of the plan's own memory."""
         with driver_errors(resources.device, "load the model"):
             self._weights = resources.weights.upload(plan)
             self.compiled = plan = resources.weights.share(plan)
@@ -119,19 +126,24 @@ class Executable:
         on_device: bool = False,
         observer: Observer | None = None,
         borrow: bool = False,
+        lend: bool = False,
     ) -> list[Any]:
         """From inputs that fit their ports to the outputs at the positions `outputs`, or all.
 
-        With `borrow`, outputs that are host values or constants are not copied.
+        With `borrow`, outputs that are host values or constants are not copied. With `lend`,
+        kernels may use the caller's arrays themselves, which `read` then knows nothing of.
         """
         require_same_process(self._resources.device, self._resources.process)
         self.resize(inputs)
         plan, values, profiler = self.compiled, self._values, self._resources.profiler
         try:
+            if plan.ties:
+                self._move(self._tied.places(inputs, values))
             if self._providers_seen != len(self._resources.region_providers):
                 self._schedule()
-            for port, value in zip(plan.inputs, inputs, strict=True):
-                values.write(port.tensor, value, profiler)
+            ports = plan.outputs if outputs is None else [plan.outputs[i] for i in outputs]
+            lend = lend and self.lends and not (on_device or observer or self._natives)
+            given = self._connect(inputs, ports, lend)
             if observer is not None:
                 self._run_observed(observer)
             elif profiler is not None:
@@ -145,11 +157,15 @@ class Executable:
             for check in plan.checks:
                 if values.read(check.tensor, profiler).any():
                     raise Error(check.message)
-            ports = plan.outputs if outputs is None else [plan.outputs[i] for i in outputs]
             read = values.read_on_device if on_device else values.read_output
             if borrow:
                 read = values.read
-            return [read(port.tensor, profiler) for port in ports]
+            results = [
+                given[port.tensor] if port.tensor in given else read(port.tensor, profiler)
+                for port in ports
+            ]
+            self._tied.commit(inputs, values, self._memory)
+            return results
         except BaseException:
             # Kernels in flight use memory that the caller may be about to free or overwrite.
             with contextlib.suppress(cl.Error):
@@ -162,6 +178,7 @@ class Executable:
     def run_step(self, number: int) -> None:
         """Runs one step to its end. With `read` and `write`, this is for debugging."""
         with driver_errors(self._resources.device, "run the model"):
+            self._loans.recall_all()
             self._steps[number].run()
             self._queue.finish()
 
@@ -176,7 +193,7 @@ class Executable:
     def poison(self) -> None:
         """Fills all memory but the constants with NaN, so that a stray read shows in a result."""
         with driver_errors(self._resources.device, "run the model"):
-            for index in self._memory.keys() - self._weights.keys():
+            for index in self._memory.keys() - self._weights.keys() - self._tied.tensors:
                 poison(self._queue, self._memory[index])
             self._queue.finish()
         self._shapes = ()  # The next run writes the sizes again.
@@ -187,6 +204,33 @@ class Executable:
         self._scheduled, self._recorded = [], []
         while self._natives:
             self._natives.pop().close()
+
+    def _connect(
+        self, inputs: Sequence[Any], ports: Sequence[Port], lend: bool
+    ) -> dict[int, Array]:
+        """Passes the inputs to the kernels. Gives the arrays that they will write, by tensor."""
+        values, loans, lent = self._values, self._loans, set[int]()
+        for position, (port, value) in enumerate(zip(self.compiled.inputs, inputs, strict=True)):
+            if position in self._tied.positions:
+                continue
+            if lend and loans.take(port.tensor, value):
+                lent.add(port.tensor)
+            else:
+                values.write(port.tensor, value, self._resources.profiler)
+        given: dict[int, Array] = {}
+        for tensor, count in Counter(port.tensor for port in ports if lend).items():
+            if count == 1 and (array := loans.give(tensor, values.tensor(tensor))) is not None:
+                given[tensor] = array
+        loans.recall_all(but=lent | given.keys())
+        return given
+
+    def _move(self, places: dict[int, Memory]) -> None:
+        if moved := {i: place for i, place in places.items() if place is not self._memory[i]}:
+            self.close()  # Recordings and native regions keep the memory that they were made with.
+            self._values.move(moved)
+            for tensor, place in moved.items():
+                for launch, position in self._uses.get(tensor, ()):
+                    launch.bind(position, place.handle)
 
     def _run_observed(self, observer: Observer) -> None:
         self._describe_steps()
@@ -214,11 +258,15 @@ class Executable:
 
     def _place(self, layout: Plan) -> None:
         """Frees the old tensors, allocates them as `layout` has them, and binds the steps."""
-        plan, resources = self.compiled, self._resources
+        plan, resources, tied = self.compiled, self._resources, self._tied.tensors
         self.close()
         self._steps, self._memory, self._layout = [], {}, layout
+        self._uses: dict[int, list[tuple[BoundLaunch, int]]] = {}
+        self._loans = Loans(plan, self._uses, self._memory)
         self._values = Values(plan, self._memory, self._queue)
-        self._memory |= allocate_tensors(layout, resources.allocator, resources.device)
+        own = (replace(x, nbytes=0) if i in tied else x for i, x in enumerate(layout.tensors))
+        allocated = replace(layout, tensors=tuple(own)) if tied else layout
+        self._memory |= allocate_tensors(allocated, resources.allocator, resources.device)
         self._memory |= self._weights
         self._steps = [
             self._bind(region, number)
@@ -239,6 +287,9 @@ class Executable:
             [self._memory[index].handle for index in step.arguments],
             (step.global_size, step.local_size),
         )
+        for position, tensor in enumerate(step.arguments):
+            if plan.tensors[tensor].storage in ("input", "output"):
+                self._uses.setdefault(tensor, []).append((bound, position))
         return KernelStep(plan, region, step, bound)
 
     def _schedule(self) -> None:

@@ -43,6 +43,11 @@ class Replay:
         """How many the session holds now."""
         return len(self._command_buffers)
 
+    @property
+    def may_keep_arguments(self) -> bool:
+        """Whether a recording may keep the arguments that its launches had when it was made."""
+        return self._api is not None
+
     def record(self, launches: Sequence[BoundLaunch], *, resizable: bool = False) -> Recording:
         """A `resizable` recording follows changes to the launches' grids."""
         if resizable:

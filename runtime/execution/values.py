@@ -1,7 +1,7 @@
 """The values of a loaded plan's tensors, and the ways into and out of them."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, cast
 
@@ -29,19 +29,23 @@ class Values:
 
     def resize(self, describe: Callable[[int], StoredTensor]) -> None:
         """`describe` gives each tensor at the sizes of the runs to come."""
-        self._tensor = cache(describe)
+        self.tensor = cache(describe)
         self._views: dict[int, Array | None] = {}
+
+    def move(self, places: Mapping[int, Memory]) -> None:
+        self._memory |= places
+        self._views.clear()
 
     def _view(self, index: int) -> Array | None:
         """The tensor itself, where the host shares its memory."""
         if index not in self._views:
-            tensor, host = self._tensor(index), self._memory[index].host
+            tensor, host = self.tensor(index), self._memory[index].host
             self._views[index] = None if host is None or tensor.block else row_major(tensor, host)
         return self._views[index]
 
     def write(self, index: int, value: Any, profiler: Profiler | None) -> None:
         """`value` has the tensor's shape and dtype, in any strides and byte order."""
-        tensor = self._tensor(index)
+        tensor = self.tensor(index)
         if tensor.storage == "host":
             self.on_host[index] = value.get() if is_device_array(value) else value
             return
@@ -65,7 +69,7 @@ class Values:
 
     def read(self, index: int, profiler: Profiler | None) -> Any:
         """A host value, a read-only constant, or a new array."""
-        tensor = self._tensor(index)
+        tensor = self.tensor(index)
         if tensor.storage in ("host", "constant"):
             return self.download(index)
         start = time.perf_counter_ns() if profiler else 0
@@ -78,14 +82,14 @@ class Values:
     def read_output(self, index: int, profiler: Profiler | None) -> Any:
         """A value that shares no memory with the plan or with the caller's inputs."""
         value = self.read(index, profiler)
-        shared = self._tensor(index).storage in ("host", "constant")
+        shared = self.tensor(index).storage in ("host", "constant")
         return _copied(value) if shared else value
 
     def read_on_device(self, index: int, profiler: Profiler | None) -> Any:
         """A new pyopencl array. Values that have no such form stay on the host."""
         import pyopencl.array
 
-        tensor = self._tensor(index)
+        tensor = self.tensor(index)
         if tensor.storage in ("host", "constant"):
             value = self.read_output(index, profiler)
             if not isinstance(value, np.ndarray) or cast(Array, value).dtype.kind not in "biuf":
@@ -102,7 +106,7 @@ class Values:
 
     def download(self, index: int) -> Any:
         """Any live tensor in row-major order, whatever its layout and scope."""
-        tensor = self._tensor(index)
+        tensor = self.tensor(index)
         if tensor.storage == "host":
             return self.on_host[index]
         if tensor.storage == "constant":
@@ -110,7 +114,7 @@ class Values:
         return download(self._queue, tensor, self._memory[index])
 
     def _transfer(self, index: int, inwards: bool) -> Row:
-        tensor = self._tensor(index)
+        tensor = self.tensor(index)
         ports = self._plan.inputs if inwards else self._plan.outputs
         name = next((port.name for port in ports if port.tensor == index), tensor.name)
         return Row(

@@ -8,7 +8,7 @@ import contextlib
 import weakref
 from collections.abc import Callable, Sequence
 from ctypes import byref, c_char_p, c_int32, c_size_t, c_uint32, c_uint64, c_void_p, sizeof
-from functools import partial
+from functools import cached_property, partial
 
 import pyopencl as cl
 
@@ -40,6 +40,11 @@ class KernelFunctions:
         self._query = core_function(
             "clGetKernelWorkGroupInfo", c_int32, pointer, pointer, count, c_size_t, pointer, pointer
         )
+
+    @cached_property
+    def set_pointer(self) -> Callable[[c_void_p, int, int], int]:
+        """Of OpenCL 2.0, so it is looked up only for a device that shares memory."""
+        return core_function("clSetKernelArgSVMPointer", c_int32, c_void_p, c_uint32, c_void_p)
 
     def kernel(self, program: int, name: str) -> c_void_p:
         status = c_int32()
@@ -73,22 +78,34 @@ class BoundLaunch:
         self.name = name
         self.kernel = functions.kernel(program, name)
         weakref.finalize(self, functions.release, self.kernel).atexit = False
+        self._functions, self._arguments = functions, list(arguments)
         for position, argument in enumerate(arguments):
-            handle = c_void_p(argument.int_ptr)
-            if code := functions.set_argument(self.kernel, position, sizeof(handle), byref(handle)):
-                raise StatusError(f"clSetKernelArg({name}, {position})", code)
+            self.bind(position, argument)
         global_size, local_size = grid
         sizes = c_size_t * len(global_size)
         self.is_empty = not all(global_size)
         group = sizes(*local_size) if local_size else None
         self.grid = len(global_size), None, sizes(*global_size), group
         """Dimensions, offset, global size and local size, as OpenCL's functions take them."""
-        self._keep_alive = queue, arguments
+        self._keep_alive = queue
         self._enqueue = partial(
             functions.enqueue, c_void_p(queue.int_ptr), self.kernel, *self.grid, 0, None
         )
         self.enqueue: Callable[[], int] = partial(self._enqueue, None)
         """Returns the status, for `check`."""
+
+    def bind(self, position: int, argument: cl.Buffer | cl.Image) -> None:
+        """A command buffer that has recorded the launch keeps the old argument."""
+        self._arguments[position], handle = argument, c_void_p(argument.int_ptr)
+        if code := self._functions.set_argument(
+            self.kernel, position, sizeof(handle), byref(handle)
+        ):
+            raise StatusError(f"clSetKernelArg({self.name}, {position})", code)
+
+    def point(self, position: int, address: int) -> None:
+        """Binds the host's memory."""
+        if code := self._functions.set_pointer(self.kernel, position, address):
+            raise StatusError(f"clSetKernelArgSVMPointer({self.name}, {position})", code)
 
     def resize(self, global_size: Sequence[int]) -> None:
         """A command buffer that has recorded the launch keeps the old grid."""

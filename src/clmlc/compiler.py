@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, cast
 
 from clmlc._compiling.options import CompileOptions, GivenShapes, options_for, split_target
 from clmlc._compiling.ranges import compile_extents
-from clmlc._compiling.sources import Model, load_compiled, open_ir, open_onnx
+from clmlc._compiling.sources import Model, Specialiser, load_compiled, open_ir, open_onnx
 from clmlc._serving.executors import report_host_use
 from clmlc._serving.feeds import declared_shapes, fixed_values
+from clmlc._serving.state import require_state
 from clmlc.errors import Error
 from clmlc.module import Module
 from clmlc.runtime.artifact.contents import Variant
@@ -36,12 +37,13 @@ def compile(
     pins: Mapping[str, str] | None = None,
     min_region_flops: int | None = None,
     extra_passes: Mapping[str, Sequence[ModulePass]] | None = None,
+    state: str | Mapping[str, str] | None = None,
 ) -> Module:
     """Compiles an ONNX model, or IR at any level. Only the target "auto" needs a device.
 
     Lists of targets and of shapes give a variant for each pair. A target may have a precision of
     its own, as in "adreno-740:fp16". A size may be a range, such as "1..100". `values` gives
-    the inputs that decide a shape or an attribute.
+    the inputs that decide a shape or an attribute. `state` ties outputs to inputs.
     """
     if load_compiled(model) is not None:
         raise Error("this model is compiled already; compile the .onnx file that it was made from")
@@ -64,23 +66,27 @@ def compile(
             raise Error("the shapes in IR are fixed; give shapes and values only for ONNX models")
         modules = [program.compile(options) for options in targets]
         module = Module(modules[0].signature, _distinct([m.variants[0] for m in modules]))
+        require_state(module.variants[0].plan.ties, state)
     else:
-        module = _compile_onnx(model, targets, _listed(shapes or {}, "shapes"), values or {})
+        module = _compile_onnx(
+            open_onnx(model, state), targets, _listed(shapes or {}, "shapes"), values or {}
+        )
     for variant in module.variants:
         report_host_use(variant.plan, host_fallback)
     return module
 
 
 def _compile_onnx(
-    model: Model,
+    source: Specialiser,
     targets: Sequence[CompileOptions],
     given_shapes: Sequence[GivenShapes],
     given_values: Mapping[str, Any],
 ) -> Module:
-    source = open_onnx(model)
     values = fixed_values(source.signature, given_values)
     of_values = {name: value.shape for name, value in values.items()}
-    requests = [declared_shapes(source.signature, given, of_values) for given in given_shapes]
+    requests = [
+        declared_shapes(source.signature, given, of_values, source.ties) for given in given_shapes
+    ]
     variants = [
         variant
         for options in targets

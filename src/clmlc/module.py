@@ -66,6 +66,8 @@ def _load(path: str | os.PathLike[str], read: Callable[[BinaryIO], memoryview]) 
 
 
 def _arguments(plan: Plan, ports: Sequence[Port]) -> tuple[Argument, ...]:
+    tied = {tie.input if ports is plan.inputs else tie.output: tie for tie in plan.ties}
+
     def argument(port: Port) -> Argument:
         tensor = plan.tensors[port.tensor]
         if tensor.storage == "host":
@@ -74,6 +76,8 @@ def _arguments(plan: Plan, ports: Sequence[Port]) -> tuple[Argument, ...]:
         if plan.sizing and (sized := plan.sizing.by_tensor.get(port.tensor)):
             is_constant = map(plan.sizing.is_constant, sized.shape)
             shape = [size if same else None for size, same in zip(shape, is_constant, strict=True)]
+        if tie := tied.get(port.name):
+            shape = tie.declared(shape)
         return Argument(port.name, tensor_type_name(tensor.dtype), tuple(shape))
 
     return tuple(map(argument, ports))

@@ -19,6 +19,7 @@ from clmlc._compiling.sources import IrSource, Model, Specialiser, load_compiled
 from clmlc._compiling.tuning_records import tuned_for
 from clmlc._serving.feeds import declared_shapes, has_static_shapes
 from clmlc._serving.specialisations import Settings, Specialisations
+from clmlc._serving.state import State, require_state, without_state
 from clmlc._serving.variants import Precompiled, choose_variants, refined
 from clmlc.errors import Error
 from clmlc.module import Module
@@ -71,6 +72,7 @@ class InferenceSession:
         pins: Mapping[str, str] | None = None,
         min_region_flops: int | None = None,
         extra_passes: Mapping[str, Sequence[ModulePass]] | None = None,
+        state: str | Mapping[str, str] | None = None,
         replay: str = "auto",
         max_specialisations: int = 16,
     ) -> None:
@@ -86,7 +88,7 @@ class InferenceSession:
         # Loading and probing drivers is mostly waiting, so it goes on while the model is read.
         with ThreadPoolExecutor(1) as background:
             starting = background.submit(Engine, device, profile=profile, replay=replay)
-            opened = load_compiled(model) or open_ir(model) or open_onnx(model)
+            opened = load_compiled(model) or open_ir(model) or open_onnx(model, state)
         engine = starting.result()
         self._lock = engine.lock
         self._close_engine = weakref.finalize(self, engine.close)
@@ -97,12 +99,16 @@ class InferenceSession:
             varies = self._may_vary and _can_vary(source, options)
             settings = Settings(options, host_fallback, max_specialisations, varies)
             self._loaded: Specialisations | None = Specialisations(engine, source, settings)
-            self._signature = _load_early(self._loaded, source, shapes)
+            whole = _load_early(self._loaded, source, shapes)
+            require_state(source.ties, state)
             on_failure.pop_all()
         self.device: cl.Device = engine.device
         self.target: Target = options.target
         self.precision: str = options.precision
-        self._positions = {output.name: i for i, output in enumerate(self._signature.outputs)}
+        self._signature = without_state(whole, source.ties)
+        self._kept = {tie.output: tie.input for tie in source.ties}
+        outputs = enumerate(whole.outputs)
+        self._positions = {x.name: i for i, x in outputs if x.name not in self._kept}
 
     def run(
         self,
@@ -124,6 +130,11 @@ class InferenceSession:
 
     def get_outputs(self) -> list[NodeArg]:
         return [_node_arg(each) for each in self._signature.outputs]
+
+    @property
+    def state(self) -> State:
+        """The tensors that stay on the device between runs. It is empty without `state=`."""
+        return State(self._open().store)
 
     @property
     def queue(self) -> cl.CommandQueue:
@@ -152,17 +163,16 @@ class InferenceSession:
 
     def observe(self, input_feed: Mapping[str, Any], observer: Observer) -> list[Any]:
         """Runs step by step, letting `observer` read any tensor after each."""
-        return self._run(input_feed, None, False, observer)
+        return self._run(input_feed, self._output_positions(None), False, observer)
 
     def executable_for(self, input_feed: Mapping[str, Any]) -> Executable:
         """What runs these inputs, for debugging tools. It is not safe beside concurrent runs."""
-        executable, inputs = self._open().bind(input_feed)
-        with self._lock:
-            executable.resize(inputs)
+        executable = self._resized(input_feed)
+        executable.lends = False  # Its caller will look for the tensors in the plan's own memory.
         return executable
 
     def plan_for(self, input_feed: Mapping[str, Any]) -> Plan:
-        return self.executable_for(input_feed).plan
+        return self._resized(input_feed).plan
 
     def close(self) -> None:
         """Waits for a run in progress, and releases the extensions and the device's memory."""
@@ -192,21 +202,33 @@ class InferenceSession:
         on_device: bool,
         observer: Observer | None,
     ) -> list[Any]:
-        executable, inputs = self._open().bind(input_feed)
-        with self._lock:
-            profiler = self._open().engine.profiler
-            if profiler is not None:
-                profiler.start()
-            results = executable.run(inputs, outputs, on_device=on_device, observer=observer)
-            if profiler is not None:
-                self._last_profile = profiler.stop(describe(self.device), executable.plan)
-            return results
+        with self._open().store.turn:
+            executable, inputs = self._open().bind(input_feed)
+            with self._lock:
+                profiler = self._open().engine.profiler
+                if profiler is not None:
+                    profiler.start()
+                results = executable.run(
+                    inputs, outputs, on_device=on_device, observer=observer, lend=profiler is None
+                )
+                if profiler is not None:
+                    self._last_profile = profiler.stop(describe(self.device), executable.plan)
+                return results
+
+    def _resized(self, input_feed: Mapping[str, Any]) -> Executable:
+        with self._open().store.turn:
+            executable, inputs = self._open().bind(input_feed)
+            with self._lock:
+                executable.resize(inputs)
+        return executable
 
     def _output_positions(self, names: Sequence[str] | None) -> list[int] | None:
         if isinstance(names, str | Mapping):
             raise Error("run takes a list of output names, or None, and then the inputs")
         if names is None or not len(names):
-            return None
+            return list(self._positions.values()) if self._kept else None
+        if kept := next((name for name in names if name in self._kept), None):
+            raise Error(f"the output {kept!r} is state; read session.state[{self._kept[kept]!r}]")
         if unknown := [repr(name) for name in names if name not in self._positions]:
             known = ", ".join(map(repr, self._positions))
             raise Error(f"the model has no output {', '.join(unknown)}; its outputs are {known}")
@@ -258,14 +280,20 @@ def _load_early(
         signature = refined(signature, [variant.plan for variant in source.variants])
         known = shapes is not None or has_static_shapes(signature)
         is_plain = known and not any(variant.fixed for variant in source.variants)
-        wanted = fixed_shapes(declared_shapes(signature, shapes or {})) if is_plain else None
+        wanted = (
+            fixed_shapes(declared_shapes(signature, shapes or {}, ties=source.ties))
+            if is_plain
+            else None
+        )
         if wanted is not None:
             loaded.load(wanted)
+        elif source.ties:  # Or the variant for a prompt, once loaded, would take the tokens too.
+            loaded.load_variants(x for x in source.variants if x.plan.sizing)
         source.keep_only_shared(loaded.engine.weights)
         return signature
     if shapes is None and not has_static_shapes(signature):
         return signature
-    request = declared_shapes(signature, shapes or {})
+    request = declared_shapes(signature, shapes or {}, ties=source.ties)
     from clmlc.lowering.onnx.errors import ValuesNeeded
 
     with contextlib.suppress(ValuesNeeded):

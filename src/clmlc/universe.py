@@ -52,6 +52,7 @@ PASSES = {
     "convert-clml-to-graph": "clmlc.passes.device.clml.lower_to_graph:LowerClmlToGraph",
     # compute
     "convert-graph-to-compute": "clmlc.lowering.to_compute.convert:ConvertGraphToCompute",
+    "compute-skip-masked": "clmlc.passes.compute.masks:SkipMasked",
     "compute-fuse": "clmlc.passes.compute.fuse:Fuse",
     "compute-winograd": "clmlc.passes.compute.winograd.rewrite:Winograd",
     "compute-pack-operands": "clmlc.passes.compute.pack_operands:PackOperands",
@@ -61,6 +62,7 @@ PASSES = {
     "compute-group": "clmlc.passes.compute.grouping.group:GroupKernels",
     "compute-schedule": "clmlc.passes.compute.schedule:ChooseSchedules",
     "compute-pack-constants": "clmlc.passes.compute.pack:PackConstants",
+    "compute-guard-indices": "clmlc.passes.compute.guard_indices:GuardIndices",
     # opencl
     "compute-to-opencl": "clmlc.lowering.to_opencl.lower:ComputeToOpenCL",
     "opencl-expand-math": "clmlc.passes.opencl.expand_math:ExpandMath",

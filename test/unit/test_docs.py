@@ -4,23 +4,25 @@ import re
 import shlex
 import shutil
 
+import onnx
 import pytest
 from cli_support import ROOT, succeed
+from decoders import decoder
 from support import require_driver
 
 from clmlc.tools import cli, opt
 
 PROGRAMS = {"clmlc": cli.main, "clml-opt": opt.main}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+_WITH_EXAMPLES = ("cli", "clml-opt", "decoding", "profiling", "sizes")
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/cli.md", "docs/clml-opt.md", "docs/profiling.md"]
-)
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in _WITH_EXAMPLES)])
 def test_the_examples_run(page, tmp_path, monkeypatch):
     require_driver("Intel")
     require_driver("Portable")
     shutil.copytree(ROOT / "examples" / "digits", tmp_path / "examples" / "digits")
+    onnx.save(decoder(grouped=True), tmp_path / "decoder.onnx")
     monkeypatch.chdir(tmp_path)
     commands = 0
     text = (ROOT / page).read_text("utf-8")

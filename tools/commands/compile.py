@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_placement(parser)
     options.add_shape(parser)
+    options.add_state(parser)
     parser.add_argument(
         "--value",
         action="append",
@@ -57,6 +58,7 @@ def run(arguments: argparse.Namespace) -> None:
         device=arguments.device,
         target=_targets(arguments.target or ["auto"], arguments.precision or ["fp32"]),
         shapes=_shape_sets(with_names(arguments.shape, inputs)),
+        state=options.state_of(arguments),
         values=read_feeds(inputs, arguments.value),
         **options.placement_keywords(arguments),
     )

@@ -2,7 +2,11 @@
 
 import math
 
+import numpy as np
+
 from clmlc.dialects.primitives.base import require
+from clmlc.dialects.sizes import larger
+from clmlc.dialects.sizes.relations import must_equal
 from clmlc.lowering.onnx.errors import Unsupported
 from clmlc.lowering.onnx.node import Node
 from clmlc.lowering.onnx.operators.heads import joined_heads, scaled_scores, split_heads
@@ -14,6 +18,10 @@ from clmlc.lowering.onnx.registry import Operators
 from clmlc.lowering.onnx.tensor import Tensor
 
 OPERATORS = Operators()
+_STATE_LENGTH = (
+    "with its cache as state, every sequence must be as long as the state and the new tokens "
+    "together; pass an attention mask of that many ones"
+)
 
 
 @OPERATORS.define(
@@ -89,21 +97,31 @@ def group_query_attention(
                 angles = total_length.scalar().eq(length).select(counted, position_ids)
         turn = angles, cos, sin, node.flag("rotary_interleaved")
         query, key = rotated(query, *turn), rotated(key, *turn) if adds_keys else key
-    capacity = max(total_length.integer(), 0 if past_key is None else past_key.shape[2])
-    node.builder.check((lengths < 1) | (lengths > capacity), "a sequence length is out of range")
-    key, value = (
-        _appended(past, new, starts if adds_keys else lengths, capacity)
-        for past, new in ((past_key, key), (past_value, value))
-    )
+    held = 0 if past_key is None else past_key.shape[2]
+    if past_key and past_value and (past_key.held or past_value.held):
+        # State is appended to at its end, which rules out padding and a cache with room to spare.
+        capacity = held + key.shape[2]
+        require(must_equal(total_length.integer(), capacity), _STATE_LENGTH)
+        node.builder.check(~lengths.eq(capacity), _STATE_LENGTH)
+        key = node.builder.concat([past_key, key], 2)
+        value = node.builder.concat([past_value, value], 2)
+    else:
+        capacity = held + larger(total_length.integer() - held, 0)
+        is_wrong = (lengths < 1) | (lengths > capacity)
+        node.builder.check(is_wrong, "a sequence length is out of range")
+        key, value = (
+            _appended(past, new, starts if adds_keys else lengths, capacity)
+            for past, new in ((past_key, key), (past_value, value))
+        )
     grouped = query.reshape(batch, groups, heads // groups, length, size)
     scores = scaled_scores(node, grouped, key.unsqueeze(2))
     if (cap := node.real("softcap", 0.0)) > 0:
         scores = (scores / cap).apply("tanh") * cap
     if bias is not None:
-        bias = bias.slice(-1, 0, capacity)
-        bias = bias.pad_axis(-1, 0, capacity - bias.shape[-1])
+        bias = bias.pad_axis(-1, 0, larger(capacity - bias.shape[-1], 0)).slice(-1, 0, capacity)
         scores += bias.broadcast((batch, heads, length, capacity)).reshape(*scores.shape)
-    weights, is_seen = _weights(node, scores, positions, lengths, sinks)
+    latest = larger(capacity - length, 0) if query_lengths is None else None
+    weights, is_seen = _weights(node, scores, positions, lengths, sinks, latest)
     result = joined_heads((weights @ value.unsqueeze(2)).reshape(*query.shape))
     if not node.wants(3):
         return result, key, value
@@ -136,15 +154,28 @@ def _normalised(node: Node, x: Tensor, weights: Tensor | None, role: str) -> Ten
 
 
 def _weights(
-    node: Node, scores: Tensor, positions: Tensor, lengths: Tensor, sinks: Tensor | None
+    node: Node,
+    scores: Tensor,
+    positions: Tensor,
+    lengths: Tensor,
+    sinks: Tensor | None,
+    latest: int | None,
 ) -> tuple[Tensor, Tensor]:
-    """The softmax of [batch, groups, heads, queries, keys] over the keys seen, and their mask."""
+    """The softmax of [batch, groups, heads, queries, keys] over the keys seen, and their mask.
+
+    The first query's position is no later than `latest`.
+    """
     columns, last = node.builder.positions(scores.shape, -1), lengths.along(0, 5) - 1
     rows = positions.unsqueeze(1, 2, 4)
     is_causal, window = node.flag("causal", True), node.integer("local_window_size", -1)
     require(is_causal or window < 0, "local_window_size needs causal attention")
     newest = rows.minimum(last) if is_causal else last
     is_seen = columns <= newest
+    if is_causal and latest is not None and scores.shape[3] != 1:
+        # The positions imply this, but they are data, and loops are bounded only by sizes.
+        is_seen &= columns <= node.builder.positions(scores.shape, 3) + node.builder.constant(
+            latest, np.int32
+        )
     if window >= 0:
         is_seen &= rows - columns < min(window, 2**31 - 1)
     if sinks is None and node.integer("smooth_softmax", -1) != 1:

@@ -8,7 +8,7 @@ import numpy as np
 from clmlc.dialects import primitives
 from clmlc.dialects.dtypes import extremes
 from clmlc.dialects.primitives import Spec
-from clmlc.dialects.primitives.base import require, require_within_limits, resized
+from clmlc.dialects.primitives.base import require, require_storable, require_within_limits, resized
 from clmlc.dialects.sizes import least
 from clmlc.dialects.sizes.relations import peek
 from clmlc.lowering.onnx.builder import Builder
@@ -92,6 +92,7 @@ def _resample(
     for axis in axes:
         shape = resized(shape, axis.index, axis.length)
     require_within_limits(Spec(shape, x.dtype))
+    require_storable(Spec(shape, x.dtype))
     if 0 in shape:
         return node.builder.full(shape, 0, x.dtype)
     require(x.size, "it cannot make elements out of an empty tensor")

@@ -39,14 +39,14 @@ def cuts_for_any_size(
     """
     last = members[-1]
     sizes = {cut.axis.name: cut.size for cut in chosen}
-    length = len(list(parts(members, _cuts(last, sizes, target))))
+    length = len(list(parts(members, cuts_of_sizes(last, sizes, target))))
     members = members[-length:]
     for axis in last.stage.axes:
         if type(axis.extent) is Size and axis.name not in sizes:
             more = {**sizes, axis.name: typical(axis.extent)}
-            if _all_follow(members, _cuts(last, more, target), axis):
+            if _all_follow(members, cuts_of_sizes(last, more, target), axis):
                 sizes = more
-    return members, _cuts(last, sizes, target)
+    return members, cuts_of_sizes(last, sizes, target)
 
 
 def _all_follow(members: Sequence[Member], cuts: Sequence[Cut], axis: Axis) -> bool:
@@ -59,7 +59,7 @@ def _all_follow(members: Sequence[Member], cuts: Sequence[Cut], axis: Axis) -> b
     )
 
 
-def _cuts(last: Member, sizes: dict[str, int], target: Target) -> tuple[Cut, ...]:
+def cuts_of_sizes(last: Member, sizes: dict[str, int], target: Target) -> tuple[Cut, ...]:
     """A variable axis has equal chunks, of at most the given size."""
     cuts: list[Cut] = []
     for axis in (axis for axis in last.stage.axes if axis.name in sizes):

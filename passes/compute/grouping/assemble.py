@@ -13,12 +13,23 @@ from clmlc.dialects.sizes import (
     typical,
 )
 from clmlc.passes.compute.dataflow import FlowTensor, Node, as_tensor
-from clmlc.passes.compute.grouping.chunks import Cut, Part, Span
+from clmlc.passes.compute.grouping import chunks
+from clmlc.passes.compute.grouping.chunks import Cut, Member, Part, Span
 from clmlc.passes.compute.grouping.padding import pad_in_place
 from clmlc.passes.compute.layouts import block_for
 from clmlc.passes.compute.metadata import Metadata
 from clmlc.passes.compute.patterns import new_axis
 from clmlc.target import Target
+
+
+def merge(members: Sequence[Member], cuts: Sequence[Cut], target: Target) -> Node:
+    """One kernel, linked in place of the members."""
+    # Later groups may be merged by now, but whether a result escapes this one is unchanged.
+    node = assemble(list(chunks.parts(members, cuts))[::-1], cuts, target)
+    for member in members:
+        member.node.unlink()
+    node.link()
+    return node
 
 
 def assemble(parts: Sequence[Part], cuts: Sequence[Cut], target: Target) -> Node:

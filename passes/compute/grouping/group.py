@@ -8,12 +8,14 @@ from typing import NamedTuple, Protocol, cast
 from xdsl.ir import Operation
 
 from clmlc.dialects.tensors import varies
+from clmlc.passes.compute.bulges import bulges
 from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, Node
 from clmlc.passes.compute.grouping.any_size import cuts_for_any_size, typical_nodes
-from clmlc.passes.compute.grouping.assemble import assemble
+from clmlc.passes.compute.grouping.assemble import merge
 from clmlc.passes.compute.grouping.chunks import Cut, Member, Part, parts
 from clmlc.passes.compute.grouping.cpu_cost import CpuCosts
 from clmlc.passes.compute.grouping.gpu_cost import GpuCosts
+from clmlc.passes.compute.grouping.outsized import gather_bulges, guard_bulges
 from clmlc.passes.compute.patterns import map_axes
 from clmlc.passes.compute.repeats import Excerpt, Repeats
 from clmlc.target import Target
@@ -44,6 +46,8 @@ class GroupKernels(DataflowPass):
     name = "compute-group"
 
     def transform(self, flow: Dataflow) -> None:
+        bulging = bulges(flow)
+        gather_bulges(flow, bulging)
         runs = [(joins, [*run]) for joins, run in groupby(_with_maps_late(flow.steps), _can_join)]
         joinable = [cast(list[Node], run) for joins, run in runs if joins]
         is_variable = any(_varies(node) for run in joinable for node in run)
@@ -61,6 +65,7 @@ class GroupKernels(DataflowPass):
                 merged += group or members[-1:]
                 del run[-max(sum(not member.is_linked for member in members), 1) :]
             flow.steps += run or reversed(merged)
+        guard_bulges(flow, bulging)
 
 
 def _can_join(step: Node | Operation) -> bool:
@@ -173,13 +178,4 @@ def _merge_last(target: Target, is_variable: bool, cuts: Sequence[Cut], *nodes: 
     members: Sequence[Member] = [Member(node, node.body.stages[0]) for node in nodes]
     if is_variable:
         members, cuts = cuts_for_any_size(members, cuts, target)
-    return [_merge(members, cuts, target)] if len(members) > 1 else []
-
-
-def _merge(members: Sequence[Member], cuts: Sequence[Cut], target: Target) -> Node:
-    # Later groups have been merged by now, but whether a result escapes this one is unchanged.
-    node = assemble(list(parts(members, cuts))[::-1], cuts, target)
-    for member in members:
-        member.node.unlink()
-    node.link()
-    return node
+    return [merge(members, cuts, target)] if len(members) > 1 else []

@@ -285,6 +285,8 @@ static void read_sizings(decoder *in, artifact *whole) {
   read_bytes(in); /* The signature, as JSON. */
   READ_LIST(in, sizings, read_sizing);
   for (size_t i = 0; i < sizings.count; i++) attach_sizing(in, whole, &sizings.at[i]);
+  read_size(in);
+  require(in, !read_size(in), "it has state, which needs the Python runtime");
 }
 
 static bool damaged(const char *name, const char *problem, clmlc_error *error) {

@@ -1,6 +1,6 @@
 """Drives the compiler from a model or IR to a plan. Importing this imports xDSL."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from onnx import ModelProto
@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from clmlc import pipelines
 from clmlc._common.cache import DiskCache
 from clmlc._common.collector import fewer_collections
+from clmlc._common.ties import Tie
 from clmlc._compiling.fingerprints import own_digest
 from clmlc._compiling.options import CompileOptions, Shapes
 from clmlc._compiling.symbols import example_of
@@ -32,11 +33,15 @@ def check_model(model: ModelProto) -> None:
 
 
 def import_at(
-    model: ModelProto, shapes: Shapes, values: Mapping[str, Array], variable: Shapes | None = None
+    model: ModelProto,
+    shapes: Shapes,
+    values: Mapping[str, Array],
+    variable: Shapes | None = None,
+    ties: Sequence[Tie] = (),
 ) -> ModuleOp:
     """`variable` is `shapes` with symbols for the sizes that should be free to change."""
     return import_variable(
-        lambda given: import_model(model, given, values, dynamic=HostImporter()),
+        lambda given: import_model(model, given, values, dynamic=HostImporter(), ties=ties),
         variable or shapes,
         example_of(variable, shapes) if variable else {},
     )
@@ -48,8 +53,9 @@ def compile_model(
     values: Mapping[str, Array],
     options: CompileOptions,
     variable: Shapes | None = None,
+    ties: Sequence[Tie] = (),
 ) -> Plan:
-    return _to_plan(import_at(model, shapes, values, variable), options)
+    return _to_plan(import_at(model, shapes, values, variable, ties), options)
 
 
 class IrProgram:

@@ -17,6 +17,7 @@ from clmlc.errors import Error
 from clmlc.lowering.onnx.errors import ValuesNeeded
 from clmlc.lowering.onnx.loading import ModelSource, open_model
 from clmlc.lowering.onnx.signature import ValueInfo, inputs_of, outputs_of
+from clmlc.lowering.onnx.ties import ties_of
 from clmlc.runtime.artifact.contents import Argument, Signature, Variant
 from clmlc.runtime.dtypes import Array
 
@@ -24,12 +25,13 @@ _MAX_VARIABLE_MODULES = 8
 
 
 class OnnxModel:
-    def __init__(self, source: ModelSource) -> None:
+    def __init__(self, source: ModelSource, state: object = None) -> None:
         self._opened = open_model(source)
         self._model = self._opened.proto
         self._cache = DiskCache.from_environment()
         self._modules = ModuleCache(self._cache)
         self.signature = signature_of(self._model)
+        self.ties = ties_of(self._model, state)
 
     def check(self) -> None:
         key = cache_key("supported", self._identity)
@@ -62,8 +64,8 @@ class OnnxModel:
                 yield variant
 
     @functools.cached_property
-    def _identity(self) -> tuple[str, str]:
-        return model_digest(self._model), compiler_digest()
+    def _identity(self) -> tuple[object, ...]:
+        return model_digest(self._model), compiler_digest(), *self.ties
 
     def _is_cached(self, options: CompileOptions) -> bool:
         # Nothing tells when the code of a user's own pass has changed.
@@ -117,7 +119,7 @@ class OnnxModel:
         from clmlc._compiling.driver import compile_model
 
         try:
-            plan = compile_model(self._model, shapes, values, options, variable)
+            plan = compile_model(self._model, shapes, values, options, variable, self.ties)
         except MemoryError:
             raise Error("not enough memory to compile the model; try smaller shapes") from None
         return Variant(plan, dict(values))

@@ -1,18 +1,23 @@
 """Compiles for ranges of sizes. One variant is enough, unless a node treats some sizes apart."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
+from itertools import combinations
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from clmlc._common.extents import has_range
+from clmlc._common.extents import Extent, has_range
+from clmlc._common.ties import stored_shapes
 from clmlc._compiling.options import CompileOptions, Extents, Shapes
 from clmlc._compiling.sources import Specialiser
 from clmlc._compiling.symbols import open_axes, same_size_key, with_ranges
 from clmlc.errors import Error
 from clmlc.runtime.artifact.contents import Signature, Variant
 from clmlc.runtime.dtypes import Array
+from clmlc.runtime.plan import Plan
+from clmlc.runtime.sizing import SizedTensor
 
 Result = TypeVar("Result")
 
@@ -33,24 +38,57 @@ def compile_extents(
         return [source.specialise(shapes, value_of, options)]
     points = _Points(source.signature, extents)
 
-    def variant_at(example: Shapes) -> Variant:
-        variable = with_ranges(source.signature, extents, example)
+    def variant_at(example: Shapes, roomy: bool = False) -> Variant:
+        variable = with_ranges(source.signature, extents, example, roomy=roomy)
         return source.specialise(example, value_of, options, variable)
 
     variants = [at_first_example(source.signature, extents, variant_at)]
     left = ~points.settled_by(variants[0])
     while left.any():
-        example = points.shapes(int(np.flatnonzero(left)[-1]))
+        example = points.shapes(point := int(np.flatnonzero(left)[-1]))
         if len(variants) == MAX_VARIANTS:
             raise Error(_too_many(variants[-1], example))
+        roomy = any(variant.objection(example) for variant in variants)
+        others = (x for x in points.near(point) if not any(each.takes(x) for each in variants))
         try:
-            variants.append(variant_at(example))
+            example, variant = _first_of([example, *others], partial(variant_at, roomy=roomy))
         except Error as error:
             raise Error(f"the ranges include {_text(example)}, for which {error}") from None
+        variants.append(variant)
         if not variants[-1].takes(example):
             variants[-1] = source.specialise(example, value_of, options)
         left &= ~points.settled_by(variants[-1])
+    if for_tokens := next(filter(None, (_one_at_a_time(x.plan, extents) for x in variants)), None):
+        variants += compile_extents(source, for_tokens, value_of, options)
     return variants
+
+
+def _one_at_a_time(plan: Plan, extents: Extents) -> Extents | None:
+    """The part of `extents` in which a run adds one position to caches that hold some already."""
+    tie = next((each for each in plan.ties if each.axis is not None), None)
+    if tie is None or (sizing := plan.sizing) is None:
+        return None
+    tensors = {port.name: sizing.by_tensor.get(port.tensor) for port in plan.inputs}
+    present = next(sizing.by_tensor[x.tensor] for x in plan.outputs if x.name == tie.output)
+    past = cast(SizedTensor, tensors[tie.input])
+    # Column n has symbol n raised by one, and the last column has none.
+    count = len(sizing.symbols)
+    numbers = sizing.evaluate(list(np.eye(count, count + 1, dtype=np.int64) + 1))
+    added = np.broadcast_to(numbers[present.shape[0]] - numbers[past.shape[0]], count + 1)
+    lengths = [n for n, x in enumerate(sizing.symbols) if added[n] != added[-1] and x.low == 1]
+    if not lengths or sizing.is_constant(past.shape[0]):
+        return None
+    ties = {each.input: each for each in plan.ties}
+
+    def narrowed(name: str, shape: tuple[Extent, ...], sized: SizedTensor) -> tuple[Extent, ...]:
+        formulas = ties[name].declared(sized.shape) if name in ties else sized.shape
+        kept = (x[1:] if isinstance(x, range) and not x[0] else x for x in shape)
+        return tuple(1 if f in lengths else x for f, x in zip(formulas, kept, strict=True))
+
+    return {
+        name: narrowed(name, shape, sized) if shape and (sized := tensors[name]) else shape
+        for name, shape in extents.items()
+    }
 
 
 def fixed_shapes(extents: Extents) -> Shapes | None:
@@ -62,10 +100,16 @@ def at_first_example(
     signature: Signature, extents: Extents, attempt: Callable[[Shapes], Result]
 ) -> Result:
     """What `attempt` makes of the first shapes within the ranges that it does not refuse."""
+    return _first_of(_Points(signature, extents).examples(), attempt)[1]
+
+
+def _first_of(
+    examples: Iterable[Shapes], attempt: Callable[[Shapes], Result]
+) -> tuple[Shapes, Result]:
     errors: list[Error] = []
-    for example in _Points(signature, extents).examples():
+    for example in examples:
         try:
-            return attempt(example)
+            return example, attempt(example)
         except Error as error:
             errors.append(error)
     raise errors[0]
@@ -105,28 +149,43 @@ class _Points:
     def examples(self) -> list[Shapes]:
         """Large sizes first: a node that treats some size apart does so with a small one."""
         choices = [
-            *({key: x[-1] - x[-1] % step for key, x in self._ranges.items()} for step in _STEPS),
-            {key: x[0] for key, x in self._ranges.items()},
+            {key: max(x[-1] - x[-1] % step, x[0]) for key, x in self._ranges.items()}
+            for step in _STEPS
         ]
-        examples = (
-            self._filled({key: max(size, self._ranges[key][0]) for key, size in choice.items()})
-            for choice in choices
-        )
-        return list({tuple(example.values()): example for example in examples}.values())
+        halves = {key: max(x[-1] // 2, x[0]) for key, x in self._ranges.items()}
+        choices += [*self._balanced(halves), {key: x[0] for key, x in self._ranges.items()}]
+        return list({tuple(x.values()): x for x in map(self._filled, choices)}.values())
+
+    def near(self, point: int) -> list[Shapes]:
+        sizes = {key: int(column[point]) for key, column in self._columns.items()}
+        return list(map(self._filled, self._balanced(sizes)))
+
+    def _balanced(self, sizes: dict[Hashable, int]) -> Iterator[dict[Hashable, int]]:
+        """`sizes` with one changed to another, or to the sum or difference of two: a mask is as
+        long as the past and the new tokens together."""
+        for key, extent in self._ranges.items():
+            others = [size for other, size in sizes.items() if other != key]
+            sums = [x for a, b in combinations(others, 2) for x in (a + b, abs(a - b))] + others
+            yield from ({**sizes, key: x} for x in sums if x in extent and x != sizes[key])
 
     def shapes(self, point: int) -> Shapes:
         return self._filled({key: int(column[point]) for key, column in self._columns.items()})
 
     def settled_by(self, variant: Variant) -> Array:
         """For each point, whether the variant runs it, or shows that the model cannot."""
-        given, plan, sizing = self._filled(self._columns), variant.plan, variant.plan.sizing
+        plan, sizing = variant.plan, variant.plan.sizing
+        given = stored_shapes(plan.ties, self._filled(self._columns))
         inside = np.ones(self._count, bool)
-        for name, extents in variant.shapes.items():
-            for extent, size in zip(extents, given[name] or (), strict=True):
-                low, high = (
-                    (extent[0], extent[-1]) if isinstance(extent, range) else (extent, extent)
-                )
-                inside &= (low <= size) & (size <= high)
+        for number, port in enumerate(plan.inputs):
+            sized = sizing and sizing.by_tensor.get(port.tensor)
+            sizes = zip(plan.tensors[port.tensor].shape, given[port.name] or (), strict=False)
+            for axis, (fixed, size) in enumerate(sizes):
+                if not sizing or not sized or sizing.is_constant(sized.shape[axis]):
+                    inside &= size == fixed
+                # A size that follows from the symbols has no range of its own.
+                for symbol in sizing.symbols if sizing else ():
+                    if (symbol.port, symbol.axis) == (number, axis):
+                        inside &= (symbol.low <= size) & (size <= symbol.high)
         if sizing is None:
             return inside
         sizes = [(given[plan.inputs[x.port].name] or ())[x.axis] for x in sizing.symbols]

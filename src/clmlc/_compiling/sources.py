@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, cast, runtime_checkable
 
 from clmlc._common.collector import fewer_collections
+from clmlc._common.ties import Tie
 from clmlc._compiling.options import CompileOptions, Shapes
 from clmlc.errors import Error
 from clmlc.module import Module, load_mapped
@@ -27,6 +28,9 @@ class Specialiser(Protocol):
 
     @property
     def signature(self) -> Signature: ...
+
+    @property
+    def ties(self) -> Sequence[Tie]: ...
 
     def specialise(
         self,
@@ -79,11 +83,11 @@ def open_ir(model: object) -> IrSource | None:
 
 
 @fewer_collections()
-def open_onnx(model: Any) -> Specialiser:
+def open_onnx(model: Any, state: object = None) -> Specialiser:
     """Raises now the errors that do not depend on the inputs."""
     from clmlc._compiling.onnx_model import OnnxModel
 
-    opened = OnnxModel(model)
+    opened = OnnxModel(model, state)
     opened.check()
     return opened
 

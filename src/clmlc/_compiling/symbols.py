@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from math import isqrt
+from typing import cast
 
 from clmlc._common.extents import Extent
 from clmlc._common.rounding import aligned
@@ -55,7 +56,9 @@ def with_symbols(signature: Signature, shapes: Shapes, *, roomy: bool = False) -
     return _substituted(axes, shapes, shapes, bounds)
 
 
-def with_ranges(signature: Signature, extents: Extents, example: Shapes) -> Shapes:
+def with_ranges(
+    signature: Signature, extents: Extents, example: Shapes, *, roomy: bool = False
+) -> Shapes:
     """`example` with a symbol for each of the ranges in `extents`, unless it is empty there."""
     axes = [x for x in open_axes(signature, extents) if _at(example, x) != 0]
 
@@ -64,7 +67,12 @@ def with_ranges(signature: Signature, extents: Extents, example: Shapes) -> Shap
             return None
         low, high = max(extent[0], 1), extent[-1]
         ranged = [each for each in axes if isinstance(_at(extents, each), range)]
-        return low, min(max(_typical(axis, isqrt(low * high), ranged), low), high), high
+        typical = max(_typical(axis, isqrt(low * high), ranged), low)
+        return (
+            low,
+            min(max(typical, cast(int, _at(example, axis))) if roomy else typical, high),
+            high,
+        )
 
     return _substituted(axes, extents, example, bounds)
 

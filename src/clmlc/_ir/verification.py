@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from clmlc.dialects.graph.guards import check_sizes
+from clmlc.dialects.graph.state import ties_of
 from clmlc.dialects.provenance import nodes_of
 from clmlc.errors import Error
 
@@ -32,6 +33,7 @@ def verify(module: Operation) -> None:
         if isinstance(op, FuncOp) and op.sym_name.data == "main":
             try:
                 check_sizes(module, op.function_type.inputs.data)
+                ties_of(op)
             except Error as error:
                 raise InvalidIRError(op, str(error)) from None
 

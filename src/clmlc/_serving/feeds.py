@@ -1,11 +1,12 @@
 """Checks inputs against what a model declares, and takes them in the forms that users have."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
 
 from clmlc._common.extents import Extent, extent_text, extents_of
+from clmlc._common.ties import Tie
 from clmlc._compiling.options import Extents, Shapes
 from clmlc.errors import Error
 from clmlc.runtime.artifact.contents import Argument, Signature
@@ -15,8 +16,8 @@ from clmlc.runtime.dtypes import Array, element_dtype, is_device_array
 class Feeds:
     """Turns what a caller passes into arrays of the declared dtypes, copying none that fit."""
 
-    def __init__(self, signature: Signature) -> None:
-        self._signature = signature
+    def __init__(self, signature: Signature, state: Container[str] = ()) -> None:
+        self._signature, self._state = signature, state
         self._inputs = [(argument, element_dtype(argument.type)) for argument in signature.inputs]
         self._names = {argument.name for argument in signature.inputs}
 
@@ -25,6 +26,11 @@ class Feeds:
             raise Error(f"the inputs must be a dictionary by name; {_listing(self._signature)}")
         feed = cast(Mapping[str, Any], given)
         if not self._names.issuperset(feed):
+            if held := next((name for name in feed if name in self._state), None):
+                raise Error(
+                    f"the input {held!r} is state, which the session supplies; leave it out, or "
+                    f"set it with session.state[{held!r}] = value"
+                )
             _require_known(self._signature, feed)
         values: dict[str, Any] = {}
         shapes: dict[str, tuple[int, ...] | None] = {}
@@ -47,7 +53,9 @@ class Feeds:
         return values, shapes
 
 
-def declared_shapes(signature: Signature, given: object, implied: Shapes | None = None) -> Extents:
+def declared_shapes(
+    signature: Signature, given: object, implied: Shapes | None = None, ties: Sequence[Tie] = ()
+) -> Extents:
     """The shapes of all required inputs, from `given` or else from the model."""
     if not isinstance(given, Mapping):
         raise Error("shapes must be a dictionary such as {'input': (1, 3, 224, 224)}")
@@ -61,13 +69,19 @@ def declared_shapes(signature: Signature, given: object, implied: Shapes | None 
             _require_shape(argument, sizes)
             dimensions = zip(argument.shape or (), sizes, strict=False)
             named_sizes |= {name: size for name, size in dimensions if isinstance(name, str)}
+    longest = max(
+        (x[-1] for shape in shapes.values() for x in shape or () if isinstance(x, range)), default=0
+    )
+    growing = {tie.input: tie.axis for tie in ties if tie.axis is not None and longest}
     for argument in signature.inputs:
         if argument.has_default and argument.name not in shapes:
             continue
         if not _is_numeric(argument):
             shapes[argument.name] = None
         elif argument.name not in shapes:
-            shapes[argument.name] = _resolved(argument, named_sizes)
+            # Unless it is given a size, a cache is as long as the longest range allows.
+            cache = {growing[argument.name]: range(longest)} if argument.name in growing else {}
+            shapes[argument.name] = _resolved(argument, named_sizes, cache)
     return shapes
 
 
@@ -103,9 +117,13 @@ def _is_numeric(argument: Argument) -> bool:
     return dtype is not None and dtype.kind != "O"
 
 
-def _resolved(argument: Argument, named_sizes: Mapping[object, Extent]) -> tuple[Extent, ...]:
+def _resolved(
+    argument: Argument, named_sizes: Mapping[object, Extent], defaults: Mapping[int, Extent]
+) -> tuple[Extent, ...]:
     """A dimension's name that another input has given a size stands for that size."""
-    sizes = [named_sizes.get(size, size) for size in argument.shape or ()]
+    sizes = [
+        named_sizes.get(x, defaults.get(axis, x)) for axis, x in enumerate(argument.shape or ())
+    ]
     if argument.shape is None or not all(isinstance(size, Extent) for size in sizes):
         declared = "any shape" if argument.shape is None else f"shape {shape_text(argument.shape)}"
         raise Error(

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import importlib.util
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -13,6 +13,7 @@ from clmlc._compiling.sources import Specialiser, open_onnx
 from clmlc._compiling.symbols import open_axes, with_symbols
 from clmlc._serving.executors import executor_for, report_host_use
 from clmlc._serving.feeds import Feeds, own_copy
+from clmlc._serving.state import Store, without_state
 from clmlc._serving.variants import has_values
 from clmlc.errors import Error
 from clmlc.runtime.artifact.contents import Variant
@@ -28,6 +29,8 @@ from clmlc.runtime.programs.limits import KernelTooLarge
 ValueOf = Callable[[str], Array | None]
 
 _STEADY_RUNS = 3
+_LOOSE_RUNS = 8
+"""After so many runs in a row at a length of 1, the caller is taken to be decoding."""
 
 
 @dataclass(frozen=True)
@@ -63,12 +66,14 @@ class Specialisations:
         self._source = source
         self._settings = settings
         self._varies = settings.varies
-        self._feeds = Feeds(source.signature)
+        self.store = Store(engine, source.signature, source.ties)
+        self._feeds = Feeds(without_state(source.signature, source.ties), self.store.ties)
         self._entries: list[_Entry] = []
         self._compiling = DriverLock()
         self._first_shapes: Shapes | None = None
         self._steady_runs: int | None = 0
         """The runs so far, or None once they have had different shapes."""
+        self._loose_runs = 0
 
     def run(self, output_names: None, input_feed: Mapping[str, Any], /) -> list[Any]:
         executable, inputs = self.bind(input_feed)
@@ -81,17 +86,25 @@ class Specialisations:
             if is_device_array(value):
                 values[name] = ready_for(self.engine.queue, name, value)
 
+        if self.store.ties:
+            shapes = self.store.join(values, shapes)
+
         def value_of(name: str) -> Array | None:
+            if name in self.store.ties:
+                return self.store.read(name)
             return own_copy(values[name]) if name in values else None
 
         fixed = self._wants_fixed_sizes(shapes)
         entry = self._find(shapes, value_of, fixed)
-        if entry is None:
+        is_loose = entry is not None and self._varies and _is_loose(entry.variant, shapes)
+        self._loose_runs = self._loose_runs + 1 if is_loose else 0
+        passed_over = entry if self._loose_runs == _LOOSE_RUNS else None
+        if entry is None or passed_over:
             require_idle_at_fork()
             with self._compiling:
-                entry = self._find(shapes, value_of, fixed) or self._compile(
-                    shapes, value_of, fixed
-                )
+                entry = self._find(shapes, value_of, fixed)
+                if entry is None or entry is passed_over:
+                    entry = self._compile(shapes, value_of, fixed)
         return entry.executable, [values[port.name] for port in entry.variant.plan.inputs]
 
     def load(self, extents: Extents) -> list[Plan]:
@@ -101,6 +114,9 @@ class Specialisations:
             return [self._compile(shapes, _no_value, fixed=True).variant.plan]
         self._steady_runs = None
         variants = compile_extents(self._source, extents, _no_value, self._settings.options)
+        return self.load_variants(variants)
+
+    def load_variants(self, variants: Iterable[Variant]) -> list[Plan]:
         return [self._add(x, None, lambda _, same=x: same).variant.plan for x in variants]
 
     def _wants_fixed_sizes(self, shapes: Shapes) -> bool:
@@ -120,13 +136,12 @@ class Specialisations:
 
     def _find(self, shapes: Shapes, value_of: ValueOf, fixed: bool) -> _Entry | None:
         with self.engine.lock:
-            for may_vary in (False,) if fixed else (False, True):
-                for entry in reversed(self._entries):
-                    is_allowed = (entry.shapes is None) == may_vary
-                    if is_allowed and entry.takes(shapes) and has_values(entry.variant, value_of):
-                        self._entries.remove(entry)
-                        self._entries.append(entry)
-                        return entry
+            for entry in sorted(reversed(self._entries), key=lambda x: x.variant.plan.symbol_count):
+                is_allowed = entry.shapes is not None or not fixed
+                if is_allowed and entry.takes(shapes) and has_values(entry.variant, value_of):
+                    self._entries.remove(entry)
+                    self._entries.append(entry)
+                    return entry
         return None
 
     def _compile(self, shapes: Shapes, value_of: ValueOf, fixed: bool) -> _Entry:
@@ -141,7 +156,8 @@ class Specialisations:
             roomy = any(entry.variant.objection(shapes) for entry in self._entries)
             variable = with_symbols(self.signature, shapes, roomy=roomy)
             cached = self._source.compiled_for_any_size(self._settings.options)
-            known = next((x for x in cached if x.takes(shapes) and has_values(x, value_of)), None)
+            fitting = (x for x in cached if x.takes(shapes) and has_values(x, value_of))
+            known = next((x for x in fitting if not _is_loose(x, shapes)), None)
             try:
                 if entry := add(variable, known):
                     return entry
@@ -183,6 +199,17 @@ class Specialisations:
                     variant = again(replace(self._settings.options, target=error.smaller))
                 if variant.plan.target == tried:
                     raise
+
+
+def _is_loose(variant: Variant, shapes: Shapes) -> bool:
+    """Whether a length that it leaves open is 1, as for a decoder's token."""
+    plan = variant.plan
+    lengths = (x for x in (plan.sizing.symbols if plan.sizing else ()) if x.axis)
+    axes = ((plan.inputs[x.port].name, x.axis) for x in lengths)
+    return any(
+        (shapes[name] or ())[axis] == 1 and all(tie.input != name for tie in plan.ties)
+        for name, axis in axes
+    )
 
 
 def _no_value(name: str) -> None:

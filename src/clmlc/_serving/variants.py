@@ -94,6 +94,7 @@ class Precompiled:
         self._recompile = recompile
         self.signature = module.signature
         self.variants = list(variants)
+        self.ties = variants[0].plan.ties
 
     def keep_only_shared(self, weights: Weights) -> None:
         """Trades the constants for the session's copies, so that nothing depends on the file."""
@@ -112,7 +113,7 @@ class Precompiled:
         variants = self.variants
         if self._recompile and options.target != variants[0].plan.target:
             variants = self._recompile(options.target).variants
-        for variant in sorted(variants, key=lambda variant: variant.plan.sizing is not None):
+        for variant in sorted(variants, key=lambda variant: variant.plan.symbol_count):
             if variant.takes(shapes) and has_values(variant, value_of):
                 return variant
         if guard := next(filter(None, (each.objection(shapes) for each in variants)), None):

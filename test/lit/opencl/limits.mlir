@@ -10,7 +10,7 @@ builtin.module attributes {device.target = #device.target<"mali">} {
 
 // -----
 
-// CHECK: a tensor of shape [65536, 32768] has more than the 2,147,483,647 elements that kernels can index
+// CHECK: a tensor of shape [65536, 32768] is over the limit of 2,147,483,647 elements, which kernels can index
 func.func @main(%x: tensor<65536x32768xi8>) {
   func.return
 }

@@ -1,0 +1,78 @@
+"""Kernels that read the caller's arrays and write new ones, where a device shares host memory."""
+
+import contextlib
+from collections.abc import Container, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from clmlc.runtime.devices.targets import is_cpu
+from clmlc.runtime.dtypes import Array, dtype_named
+from clmlc.runtime.layouts import stored_bytes
+from clmlc.runtime.memory.allocator import Memory
+from clmlc.runtime.plan import Launch, Plan, StoredTensor
+from clmlc.runtime.programs.kernels import BoundLaunch
+
+_LEAST_BYTES = 8 << 10
+"""A smaller array is copied in the time that it takes to bind one."""
+_CACHE_LINE = 64
+
+Uses = Mapping[int, Sequence[tuple[BoundLaunch, int]]]
+"""For each tensor, the launches that have it as an argument, and where."""
+
+
+def can_lend(plan: Plan, device: cl.Device) -> bool:
+    """Only a CPU target's kernels assume nothing of a buffer's alignment."""
+    if plan.target.kind == "cpu" and is_cpu(device) and all(type(x) is Launch for x in plan.steps):
+        with contextlib.suppress(cl.Error):
+            return bool(device.svm_capabilities & cl.device_svm_capabilities.FINE_GRAIN_SYSTEM)
+    return False
+
+
+class Loans:
+    """The inputs and outputs whose kernels are bound to arrays, and not to their own buffers."""
+
+    def __init__(self, plan: Plan, uses: Uses, memory: Mapping[int, Memory]) -> None:
+        self._uses, self._memory = uses, memory
+        inputs = {port.tensor for port in plan.inputs}
+        outputs = {port.tensor for port in plan.outputs}
+        tied = {name for tie in plan.ties for name in (tie.input, tie.output)}
+        kept = {port.tensor for port in (*plan.inputs, *plan.outputs) if port.name in tied}
+        self._lendable = (inputs ^ outputs) - kept - {check.tensor for check in plan.checks}
+        self._lent: set[int] = set()
+
+    def take(self, tensor: int, value: Any) -> bool:
+        """Whether kernels will read `value` where it is. If not, they read the tensor's buffer."""
+        if type(value) is np.ndarray and self._is_worth(tensor, value.nbytes):
+            flags = value.flags
+            if flags.c_contiguous and flags.aligned and value.dtype.isnative:
+                self._point(tensor, value.ctypes.data)
+                return True
+        return False
+
+    def give(self, tensor: int, described: StoredTensor) -> Array | None:
+        """A new array for kernels to write, unless they are to write the tensor's buffer."""
+        nbytes = stored_bytes(described)
+        if not self._is_worth(tensor, nbytes):
+            return None
+        room = np.empty(nbytes + _CACHE_LINE, np.uint8)
+        address = room.ctypes.data
+        offset = -address % _CACHE_LINE
+        self._point(tensor, address + offset)
+        return np.ndarray(described.shape, dtype_named(described.dtype), room, offset)
+
+    def recall_all(self, but: Container[int] = ()) -> None:
+        """Binds the tensors' own buffers again."""
+        for tensor in [each for each in self._lent if each not in but]:
+            self._lent.remove(tensor)
+            for launch, position in self._uses[tensor]:
+                launch.bind(position, self._memory[tensor].handle)
+
+    def _is_worth(self, tensor: int, nbytes: int) -> bool:
+        return nbytes >= _LEAST_BYTES and tensor in self._lendable and tensor in self._uses
+
+    def _point(self, tensor: int, address: int) -> None:
+        self._lent.add(tensor)
+        for launch, position in self._uses[tensor]:
+            launch.point(position, address)
