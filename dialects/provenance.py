@@ -20,6 +20,8 @@ class Origin:
     nodes: tuple[tuple[str, str], ...] = ()
     """Each node's name and op type. The op type is empty where it is not known."""
     value: str = ""
+    later_values: tuple[str, ...] = ()
+    """Those of a kernel's other results, with "" for one that holds none."""
 
     def print(self, printer: Printer) -> None:
         for position, (name, op_type) in enumerate(self.nodes):
@@ -27,9 +29,9 @@ class Origin:
             if op_type.isascii() and op_type.isidentifier():
                 printer.print_string(f"{op_type} ")
             printer.print_string_literal(name)
-        if self.value:
+        if self.value or self.later_values:
             printer.print_string(" as " if self.nodes else "as ")
-            printer.print_string_literal(self.value)
+            printer.print_list((self.value, *self.later_values), printer.print_string_literal)
 
     @staticmethod
     def parse(parser: AttrParser) -> "Origin":
@@ -40,8 +42,12 @@ class Origin:
         nodes: list[tuple[str, str]] = []
         if parser.parse_optional_keyword("from"):
             nodes = parser.parse_comma_separated_list(parser.Delimiter.NONE, parse_node)
-        value = _parse_text(parser) if parser.parse_optional_keyword("as") else ""
-        return Origin(tuple(nodes), value)
+        values = [""]
+        if parser.parse_optional_keyword("as"):
+            values = parser.parse_comma_separated_list(
+                parser.Delimiter.NONE, lambda: _parse_text(parser)
+            )
+        return Origin(tuple(nodes), values[0], tuple(values[1:]))
 
 
 def _parse_text(parser: AttrParser) -> str:
@@ -70,7 +76,7 @@ def origin_of(op: Operation) -> Origin:
 
 
 def set_origin(op: Operation, origin: Origin) -> None:
-    if origin.nodes or origin.value:
+    if origin != Origin():
         op.attributes[ORIGIN] = OriginAttr(origin)
     else:
         op.attributes.pop(ORIGIN, None)
@@ -97,6 +103,12 @@ def value_name_of(op: Operation) -> str:
     return origin_of(op).value
 
 
+def value_names_of(op: Operation) -> list[str]:
+    """The same for each of its results."""
+    origin, count = origin_of(op), len(op.results)
+    return [origin.value, *origin.later_values, *[""] * count][:count]
+
+
 def set_value_name(op: Operation, name: str) -> None:
     set_origin(op, replace(origin_of(op), value=name))
 
@@ -107,7 +119,7 @@ def inherit(new_op: Operation, *old_ops: Operation) -> None:
     The value name is left alone: only the caller knows whether the result is the same tensor.
     """
     nodes = dict(node for op in (new_op, *old_ops) for node in origin_of(op).nodes)
-    set_origin(new_op, Origin(tuple(nodes.items()), value_name_of(new_op)))
+    set_origin(new_op, replace(origin_of(new_op), nodes=tuple(nodes.items())))
 
 
 def print_attributes(printer: Printer, op: Operation) -> None:

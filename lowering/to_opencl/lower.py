@@ -13,7 +13,7 @@ from clmlc.dialects import compute, device, graph, opencl
 from clmlc.dialects.graph.signature import DTYPE, text_of
 from clmlc.dialects.opencl.host import is_tensor, storage_of
 from clmlc.dialects.opencl.program import main_of
-from clmlc.dialects.provenance import inherit, set_value_name, value_name_of
+from clmlc.dialects.provenance import inherit, set_value_name, value_name_of, value_names_of
 from clmlc.errors import Error
 from clmlc.lowering.emit.program import functions_of
 from clmlc.lowering.kernels.generate import generate, kernel_key
@@ -106,8 +106,8 @@ class _ModuleLowering:
         return result
 
     def _allocate_results(self, op: Operation) -> list[SSAValue]:
-        name = value_name_of(op) if len(op.results) == 1 else ""
-        return [self._host.allocate(op, result.type, name) for result in op.results]
+        named = zip(op.results, value_names_of(op), strict=True)
+        return [self._host.allocate(op, result.type, name) for result, name in named]
 
     def _kernel(self, op: compute.KernelOp, operands: list[SSAValue]) -> list[SSAValue]:
         def build(name: str) -> Launchable:

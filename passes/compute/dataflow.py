@@ -33,7 +33,7 @@ from clmlc.dialects.functions import Array
 from clmlc.dialects.graph import ConstantOp
 from clmlc.dialects.graph.guards import add_guard
 from clmlc.dialects.numerics import Inexact, allows
-from clmlc.dialects.provenance import value_name_of
+from clmlc.dialects.provenance import value_names_of
 from clmlc.dialects.sizes import least
 from clmlc.dialects.sizes.relations import Guard
 from clmlc.dialects.tensors import canonical_type, dtype_of, shape_of, tensor_type
@@ -215,11 +215,9 @@ class Dataflow:
             argument: FlowTensor(argument.type) for argument in self._block.args
         }
         for op in self._block.ops:
-            for result in op.results:
+            for result, name in zip(op.results, value_names_of(op), strict=True):
                 fixed = FIXED in op.attributes
-                self._tensors[result] = FlowTensor(result.type, pinned=fixed, fixed=fixed)
-            if op.results:
-                self._tensors[op.results[0]].name = value_name_of(op)
+                self._tensors[result] = FlowTensor(result.type, name, pinned=fixed, fixed=fixed)
             if isinstance(op, ConstantOp):
                 self._tensors[op.result].constant = op
             else:
@@ -313,7 +311,7 @@ class Dataflow:
 
     def _kernel_op(self, node: Node, inputs: Sequence[SSAValue]) -> KernelOp:
         op = KernelOp(self._kernel(node), inputs)
-        node.metadata.attach(op, node.results[0].name)
+        node.metadata.attach(op, *(result.name for result in node.results))
         if any(result.fixed for result in node.results):
             set_flag(op, FIXED)
         return op

@@ -44,8 +44,8 @@ class Metadata:
             next(known, parts[-1].location),
         )
 
-    def attach(self, op: Operation, value_name: str = "") -> None:
-        set_origin(op, Origin(self.nodes, value_name))
+    def attach(self, op: Operation, value_name: str = "", *later: str) -> None:
+        set_origin(op, Origin(self.nodes, value_name, later if any(later) else ()))
         op.attributes.update(self.attributes)
         op.location = self.location
 

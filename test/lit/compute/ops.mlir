@@ -22,8 +22,8 @@ func.func @expressions(%x: tensor<4x6xf16>, %i: tensor<4xi64>) -> (tensor<4x8xf3
     stage [i: 4] {
       out1[i] = bitcast<f16, ui16>(in0[i, at(in1[i])]) if [i >= 1]
     }
-  // CHECK: } from Pad "pad" as "y"
-  } from Pad "pad" as "y"
+  // CHECK: } from Pad "pad" as "y", "z"
+  } from Pad "pad" as "y", "z"
   func.return %y, %z : tensor<4x8xf32>, tensor<4xui16>
 }
 
