@@ -24,7 +24,9 @@ from clmlc.tools.checking.divergence import (
     follow,
 )
 from clmlc.tools.checking.findings import Findings, PinAdvice
+from clmlc.tools.checking.node_by_node import local_differences
 from clmlc.tools.checking.pins import find_pins
+from clmlc.tools.checking.quantised_graph import is_quantised
 from clmlc.tools.checking.reference import OnnxRuntime
 from clmlc.tools.console import progress
 from clmlc.tools.dataflow import value_names
@@ -38,6 +40,14 @@ ONNX_RUNTIME, FP32 = "onnxruntime", "fp32"
 def check_model(arguments: argparse.Namespace) -> Findings:
     with open_session(arguments) as session:
         return _Checker(session, arguments).findings()
+
+
+def _vouched_for(outputs: dict[str, Difference], steps: list[Comparison]) -> dict[str, Difference]:
+    """The outputs as judged node by node, if every step on the way to them is correct."""
+    if first_divergence(steps):
+        return outputs
+    local = {each.value: each.difference for each in steps}
+    return {name: local[name] for name in outputs}
 
 
 class _Checker:
@@ -78,6 +88,9 @@ class _Checker:
 
     def _investigate(self, findings: Findings) -> None:
         findings.steps = self._steps()
+        if self._is_quantised and not findings.ok:
+            findings.node_by_node = True
+            findings.outputs = _vouched_for(findings.outputs, findings.steps)
         if findings.first is None or not self._can_recompile:
             return
         nodes = findings.first.nodes
@@ -95,6 +108,12 @@ class _Checker:
     def _model(self) -> ModelProto | None:
         return None if self._source is None else load_model(self._source)
 
+    @cached_property
+    def _is_quantised(self) -> bool:
+        """A tolerance that was asked for holds for any model."""
+        model = self._model if self._arguments.tolerance is None else None
+        return model is not None and is_quantised(model)
+
     def _outputs(self, session: InferenceSession | None = None) -> dict[str, Difference]:
         actual = (session or self._session).run(self._names, self._feeds)
         return {
@@ -104,8 +123,26 @@ class _Checker:
 
     def _steps(self, session: InferenceSession | None = None) -> list[Comparison]:
         session = session or self._session
+        if self._is_quantised:
+            found = self._node_by_node(session)
+            steps = follow(session, self._feeds, lambda name, _: found.pop(name, None))
+            # What is left are outputs that no step writes, such as views.
+            return steps + [Comparison(name, "output", "", (), x) for name, x in found.items()]
         names = value_names(session.plan_for(self._feeds)).values()
         return follow(session, self._feeds, against(self._values(names), self._tolerance))
+
+    def _node_by_node(self, session: InferenceSession) -> dict[str, Difference]:
+        assert self._model is not None
+        stored: dict[str, Any] = {}
+        follow(session, self._feeds, stored.__setitem__)
+        # The outputs that count are those of an ordinary run.
+        names = [output.name for output in session.get_outputs()]
+        stored.update(zip(names, session.run(names, self._feeds), strict=True))
+
+        def run(model: ModelProto, feeds: Feeds) -> list[Any]:
+            return self._open_reference(model).run(None, feeds)
+
+        return local_differences(self._model, self._feeds, stored, run, self._tolerance)
 
     def _narrow(self, nodes: Sequence[str]) -> str | None:
         """The first of some fused nodes that diverges when each stores its result, if one does."""
@@ -113,10 +150,13 @@ class _Checker:
         producers = onnx_graph.results_of(self._model, nodes)
         exposed = onnx_graph.with_outputs(self._model, producers)
         with open_session(self._arguments, model=exposed) as session:
+            if self._is_quantised:
+                found = self._node_by_node(session)
+                return next((node for name, node in producers.items() if not found[name].ok), None)
             actual = session.run(list(producers), self._feeds)
         expected = self._open_reference(exposed).run(list(producers), self._feeds)
-        for node, found, wanted in zip(producers.values(), actual, expected, strict=True):
-            if not difference(found, wanted, self._tolerance).ok:
+        for node, value, wanted in zip(producers.values(), actual, expected, strict=True):
+            if not difference(value, wanted, self._tolerance).ok:
                 return node
         return None
 
@@ -140,7 +180,10 @@ class _Checker:
         return first.nodes if first else ()
 
     def _is_correct(self, session: InferenceSession) -> bool:
-        return all(each.ok for each in self._outputs(session).values())
+        outputs = self._outputs(session)
+        if self._is_quantised:
+            outputs = _vouched_for(outputs, self._steps(session))
+        return all(each.ok for each in outputs.values())
 
     def _values(self, names: Collection[str]) -> Feeds:
         if isinstance(self._reference, InferenceSession):

@@ -75,15 +75,23 @@ def follow(session: InferenceSession, feeds: Feeds, judge: Judge) -> list[Compar
 
 def stored_difference(actual: Any, expected: Any, tolerance: float | None) -> Difference:
     """As `difference`, but either value may be stored reshaped, or in another precision."""
+    return difference(as_expected(actual, expected), expected, tolerance)
+
+
+def as_expected(actual: Any, expected: Any) -> Any:
+    """A stored value in the shape and dtype that the reference has it in, if it can be."""
     if not (isinstance(actual, np.ndarray) and isinstance(expected, np.ndarray)):
-        return difference(actual, expected, tolerance)
+        return cast(Any, actual)
     found, wanted = cast(tuple[NDArray[Any], NDArray[Any]], (actual, expected))
     if found.size == wanted.size:
         found = found.reshape(wanted.shape)
+    if {found.dtype.name, wanted.dtype.name} == {"int8", "uint8"}:
+        # Codes are moved by 128 to suit a target.
+        return np.asarray(found.view(np.uint8) ^ 128).view(wanted.dtype)
     if is_float(found.dtype) == is_float(wanted.dtype) and found.dtype.kind not in "OU":
         with np.errstate(over="ignore"):
             found = found.astype(wanted.dtype)
-    return difference(found, wanted, tolerance)
+    return found
 
 
 def first_divergence(comparisons: list[Comparison]) -> Comparison | None:

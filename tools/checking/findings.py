@@ -28,6 +28,8 @@ class Findings:
     narrowed: str | None = None
     """The node that diverges first when those of `first` are not fused."""
     advice: PinAdvice | None = None
+    node_by_node: bool = False
+    """Whether each step was compared with what the reference makes of the steps before it."""
 
     @property
     def ok(self) -> bool:
@@ -47,6 +49,8 @@ class Findings:
 
 def as_text(findings: Findings, every_step: bool) -> str:
     parts = [f"{findings.subject} against {findings.reference}"]
+    if findings.node_by_node:
+        parts[0] += f", node by node at {len(findings.steps)} values, since the model is quantised"
     if every_step:
         rows = [
             (each.value, *each.difference.cells, abridged(each.nodes)) for each in findings.steps
@@ -86,6 +90,7 @@ def as_json(findings: Findings) -> str:
         "ok": findings.ok,
         "subject": findings.subject,
         "reference": findings.reference,
+        "node_by_node": findings.node_by_node,
         "outputs": {name: outcome(each) for name, each in findings.outputs.items()},
         "first_divergence": findings.first and step(findings.first) | {"node": findings.node},
         "pins": findings.advice.nodes if findings.advice else [],

@@ -12,7 +12,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from clmlc.dialects import graph, primitives
 from clmlc.dialects.device import target_of, written_placement
 from clmlc.dialects.dtypes import DType
-from clmlc.dialects.provenance import inherit, set_value_name
+from clmlc.dialects.provenance import inherit
 from clmlc.dialects.tensors import dtype_of, shape_of, tensor_type
 from clmlc.passes.graph.kinds import INTEGER_PRODUCTS, MOVEMENTS
 
@@ -79,8 +79,6 @@ def _recode(members: list[SSAValue], zero_points: list[Place], dtype: DType) -> 
     for op, position in zero_points:
         op.operands[position] = _moved(op.operands[position], dtype, op)
     for value in members:
-        assert isinstance(value.owner, Operation)
-        set_value_name(value.owner, "")  # It no longer holds the model's codes.
         Rewriter.replace_value_with_new_type(value, tensor_type(shape_of(value), dtype))
 
 

@@ -1,9 +1,9 @@
 // RUN: clml-opt %s -p 'device-set-target{target=cpu-neon},graph-choose-signs' | filecheck %s
 
-// NEON multiplies signed bytes. The codes are no longer the model's, so they lose its name.
+// NEON multiplies signed bytes.
 // CHECK-LABEL: @moved
 // CHECK:      %[[FIRST:.*]] = graph.constant [-125] : tensor<i8>
-// CHECK-NEXT: graph.quantize %x, %scale, %[[FIRST]] {{.*}} -> tensor<4x2xi8>{{$}}
+// CHECK-NEXT: graph.quantize %x, %scale, %[[FIRST]] {{.*}} -> tensor<4x2xi8> as "q"
 // CHECK-NEXT: graph.transpose {{.*}} -> tensor<2x4xi8>
 // CHECK-NEXT: %[[SECOND:.*]] = graph.constant [-125] : tensor<i8>
 // CHECK-NEXT: graph.integer_matmul %{{.*}}, %w, %[[SECOND]], %none
