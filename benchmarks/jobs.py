@@ -90,7 +90,9 @@ class Job:
         inputs = self._reference.get_inputs()
         requests = [random_feeds(inputs, each, seed) for seed, each in enumerate(shapes)]
         for seed, feeds in enumerate(requests if self._pages else ()):
-            feeds |= {x: page(shape, np.random.default_rng(seed)) for x, shape in shapes[seed].items()}
+            feeds |= {
+                x: page(shape, np.random.default_rng(seed)) for x, shape in shapes[seed].items()
+            }
         expected = [self._reference.run(None, feeds) for feeds in requests]
         for engine, pool in self._pools.items():
             time.sleep(PAUSE_SECONDS)
@@ -131,7 +133,9 @@ def main():
             POCL_CACHE_DIR=str(caches / "pocl"),
         )
         spawn = multiprocessing.get_context("spawn")
-        job = Job(arguments, {x: stack.enter_context(ProcessPoolExecutor(1, spawn)) for x in ENGINES})
+        job = Job(
+            arguments, {x: stack.enter_context(ProcessPoolExecutor(1, spawn)) for x in ENGINES}
+        )
         job.run("first", shapes[:count])
         for start in range(count, len(shapes), count):
             job.run("again", shapes[:count])
