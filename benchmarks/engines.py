@@ -39,17 +39,29 @@ def open_clmlc(path, settings, **overrides):
     return run
 
 
-def open_onnxruntime(path, settings):
+def onnxruntime_session(path, threads):
     from clmlc.tools.checking.reference import import_onnxruntime
 
     onnxruntime = import_onnxruntime()
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3  # Only errors.
-    options.intra_op_num_threads = settings.threads
+    options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    return lambda feeds: session.run(None, feeds)
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def open_onnxruntime(path, settings):
+    return partial(onnxruntime_session(path, settings.threads).run, None)
+
+
+def use_caches(folder):
+    """Points clmlc and the drivers of this process, and of its children, at caches in `folder`."""
+    os.environ.update(
+        XDG_CACHE_HOME=str(folder),
+        CLMLC_CACHE_DIR=str(folder / "clmlc"),
+        POCL_CACHE_DIR=str(folder / "pocl"),
+    )
 
 
 def open_openvino(path, settings):

@@ -10,7 +10,6 @@ on the same requests and on sizes that they have not seen. Every output is check
 
 import argparse
 import multiprocessing
-import os
 import sys
 import tempfile
 import time
@@ -22,7 +21,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-from engines import Settings, open_onnxruntime
+from engines import Settings, open_onnxruntime, use_caches
 
 import clmlc
 from clmlc.runtime.devices.processor import usable_cores
@@ -127,11 +126,7 @@ def main():
     shapes = distinct_shapes(extents, arguments.multiple, count * (1 + arguments.rounds), random)
     with ExitStack() as stack:
         caches = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        os.environ.update(
-            XDG_CACHE_HOME=str(caches),
-            CLMLC_CACHE_DIR=str(caches / "clmlc"),
-            POCL_CACHE_DIR=str(caches / "pocl"),
-        )
+        use_caches(caches)
         spawn = multiprocessing.get_context("spawn")
         job = Job(
             arguments, {x: stack.enter_context(ProcessPoolExecutor(1, spawn)) for x in ENGINES}

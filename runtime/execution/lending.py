@@ -39,7 +39,8 @@ class Loans:
         outputs = {port.tensor for port in plan.outputs}
         tied = {name for tie in plan.ties for name in (tie.input, tie.output)}
         kept = {port.tensor for port in (*plan.inputs, *plan.outputs) if port.name in tied}
-        self._lendable = (inputs ^ outputs) - kept - {check.tensor for check in plan.checks}
+        kept |= {check.tensor for check in plan.checks}
+        self._lendable = {x for x in (inputs ^ outputs) - kept if plan.tensors[x].storage != "host"}
         self._lent: set[int] = set()
 
     def take(self, tensor: int, value: Any) -> bool:
@@ -53,7 +54,7 @@ class Loans:
 
     def give(self, tensor: int, described: StoredTensor) -> Array | None:
         """A new array for kernels to write, unless they are to write the tensor's buffer."""
-        nbytes = stored_bytes(described)
+        nbytes = stored_bytes(described) if tensor in self._lendable else 0
         if not self._is_worth(tensor, nbytes):
             return None
         room = np.empty(nbytes + _CACHE_LINE, np.uint8)

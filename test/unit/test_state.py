@@ -175,4 +175,5 @@ def test_tokens_get_their_own_plan_after_a_prompt_that_had_a_past(default_driver
             session.state[name] = normal(1, HEADS, 3, SIZE)
         for length in (4, *[1] * 10):
             session.run(None, step_inputs(session.state.length, length))
-        assert [plan.symbol_count for plan in plans(session)] == [3, 2]
+        prompt, token = plans(session)
+        assert token.symbol_count == prompt.symbol_count - 1

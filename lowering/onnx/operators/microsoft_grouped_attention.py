@@ -103,8 +103,11 @@ def group_query_attention(
         capacity = held + key.shape[2]
         require(must_equal(total_length.integer(), capacity), _STATE_LENGTH)
         node.builder.check(~lengths.eq(capacity), _STATE_LENGTH)
-        key = node.builder.concat([past_key, key], 2)
-        value = node.builder.concat([past_value, value], 2)
+        if (
+            held != 0
+        ):  # An empty cache's other sizes may be guesses, where the model leaves them open.
+            key = node.builder.concat([past_key, key], 2)
+            value = node.builder.concat([past_value, value], 2)
     else:
         capacity = held + larger(total_length.integer() - held, 0)
         is_wrong = (lengths < 1) | (lengths > capacity)
