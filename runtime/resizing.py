@@ -1,15 +1,28 @@
 """A plan whose sizes vary, at the sizes of one run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from clmlc.runtime.plan import Launch, Plan, StoredTensor
 from clmlc.runtime.sizing import SizedTensor, SizeGuard, Sizing
 
-Numbers = Sequence[int]
-"""The value of each formula."""
 InputShapes = Sequence[tuple[int, ...] | None]
 """In the order of the plan's inputs. None stands for a host value."""
+
+
+class Numbers(list[int]):
+    """The value of each formula."""
+
+    def __init__(self, values: Iterable[int]) -> None:
+        super().__init__(values)
+        self._shapes: dict[tuple[int, ...], tuple[int, ...]] = {}
+
+    def shape(self, sized: SizedTensor) -> tuple[int, ...]:
+        """A decoder has many tensors with the same formulas."""
+        shape = self._shapes.get(sized.shape)
+        if shape is None:
+            shape = self._shapes[sized.shape] = tuple([self[each] for each in sized.shape])
+        return shape
 
 
 def numbers_for(plan: Plan, sizing: Sizing, shapes: InputShapes) -> Numbers | None:
@@ -20,10 +33,10 @@ def numbers_for(plan: Plan, sizing: Sizing, shapes: InputShapes) -> Numbers | No
         if symbol.axis >= len(shape) or not symbol.low <= shape[symbol.axis] <= symbol.high:
             return None
         values.append(shape[symbol.axis])
-    numbers = sizing.evaluate(values)
+    numbers, by_tensor = Numbers(sizing.evaluate(values)), sizing.by_tensor
     for port, shape in zip(plan.inputs, shapes, strict=True):
-        sized = sizing.by_tensor.get(port.tensor)
-        if shape != (sized and tuple([numbers[formula] for formula in sized.shape])):
+        sized = by_tensor.get(port.tensor)
+        if shape != (sized and numbers.shape(sized)):
             return None
     return numbers
 
@@ -53,8 +66,9 @@ def tensor_at(tensor: StoredTensor, sized: SizedTensor | None, numbers: Numbers)
     texture = tensor.texture and replace(
         tensor.texture, width=numbers[sized.width], height=numbers[sized.height]
     )
-    shape = tuple([numbers[formula] for formula in sized.shape])
-    return replace(tensor, shape=shape, nbytes=numbers[sized.nbytes], texture=texture)
+    return replace(
+        tensor, shape=numbers.shape(sized), nbytes=numbers[sized.nbytes], texture=texture
+    )
 
 
 def plan_at(plan: Plan, sizing: Sizing, numbers: Numbers, offsets: Mapping[int, int]) -> Plan:

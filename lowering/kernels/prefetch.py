@@ -4,10 +4,12 @@ A panel is used once by each tile of the axes that it does not depend on. Each o
 fetches its share of the next panel, so memory is busy throughout instead of in the first turn.
 """
 
+from collections import defaultdict
+from collections.abc import Hashable
 from math import prod
 
 from clmlc._common.rounding import ceil_div
-from clmlc.dialects.compute.formula import Reduce, loads
+from clmlc.dialects.compute.formula import Load, Reduce, loads
 from clmlc.dialects.compute.index import Index, flatten
 from clmlc.dialects.compute.schedule import Schedule
 from clmlc.dialects.sizes import (
@@ -24,12 +26,15 @@ def prefetch_next_panel(
     evaluator: Evaluator, node: Reduce, schedule: Schedule, tile: Tile, step: Point
 ) -> None:
     """Emits the prefetches of one step of the reduction."""
+    sites: dict[Hashable, list[Load]] = defaultdict(list)
     for load in loads([node.body]):
+        sites[load.tensor].append(load)
+    for load, *others in sites.values():
         memory = evaluator.memories[load.tensor]
         along = [axis for axis in load.axes.difference(node.over) if axis.name == schedule.vector]
         if not along or load.operands or memory.layout.is_texture:
             continue
-        span = schedule.span(schedule.vector)
+        span, block = schedule.span(schedule.vector), memory.layout.block
         first = {**tile.points[0], **dict.fromkeys(node.over, Index.of(0))}
         here, panel, next_panel = (
             at_lane(memory.layout.address([i.substitute(point) for i in load.indices]), 0)
@@ -38,8 +43,10 @@ def prefetch_next_panel(
         turns = [turn for axis, turn in tile.turns.items() if axis not in load.axes]
         counts = [typical(count) for _, count in turns]
         turn = flatten([x.clamp(0, n - 1) for (x, _), n in zip(turns, counts, strict=True)], counts)
-        steps = prod(axis.extent for axis in node.over)
-        share = ceil_div(span, prod(counts))
-        ahead = next_panel + (turn * steps + (here - panel) // span) * share
+        steps, per_column = prod(axis.extent for axis in node.over), 1 + len(others)
+        # In a blocked layout a panel is several blocks, one after another.
+        done = (here - panel) // (per_column * (min(block.size, span) if block else span))
+        share = ceil_div(span * per_column, prod(counts))
+        ahead = next_panel + (turn * steps + done) * share
         for offset in range(0, share, CACHE_LINE_BYTES // memory.layout.dtype.itemsize):
             evaluator.builder.prefetch(memory.handle, *evaluator.indices.address(ahead + offset))

@@ -40,6 +40,8 @@ _MAX_COPIED_NODES = 300
 """Operations that one substitution may add, over all the loads it replaces."""
 _SPARE_COST = 2
 """Instructions per element that may be repeated to save a trip through memory."""
+_FEW_ROWS = 8
+_MIN_TERMS_IN_LANES = 16
 
 
 def inline_maps(flow: Dataflow, pointwise_only: bool) -> None:
@@ -169,7 +171,18 @@ def _suits_a_loop(flow: Dataflow, stage: Stage, old: Load, new: Expr) -> bool:
         return True
     before, after = (dimension_along(load.subscripts, axis) for load in (old, new))
     was_last, is_last = before == len(old.subscripts) - 1, after == len(new.subscripts) - 1
-    return as_tensor(new.tensor).constant is not None or (after is not None and was_last <= is_last)
+    if as_tensor(new.tensor).constant is not None or (after is not None and was_last <= is_last):
+        return True
+    return _suits_dot_products(stage, new)
+
+
+def _suits_dot_products(stage: Stage, load: Load) -> bool:
+    """A few rows, as of a token's queries, are better summed in lanes than given a transpose."""
+    summed = [axis for node in stage.reductions for axis in node.over]
+    if len(summed) != 1 or extent(summed) < _MIN_TERMS_IN_LANES:
+        return False
+    is_along_rows = dimension_along(load.subscripts, summed[0]) == len(load.subscripts) - 1
+    return is_along_rows and extent(x for x in stage.axes if x not in load.axes) <= _FEW_ROWS
 
 
 def _decodes_weights(value: Expr) -> bool:

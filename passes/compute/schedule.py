@@ -72,7 +72,8 @@ def tuning_key(kernel: Kernel, constants: frozenset[Hashable], target: Target) -
     """Covers the default schedules in `kernel`, so a record lapses when they have improved."""
     # Records from before "auto" had these features still hold, and `kernel` shows what they chose.
     target = replace(target, features=tuple(set(target.features) - DOT_PRODUCTS))
-    text = repr((list(kernel_lines(kernel)), sorted(map(str, constants)), target))
+    packable = (name for name in constants if kernel.layouts[name].block is None)
+    text = repr((list(kernel_lines(kernel)), sorted(map(str, packable)), target))
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
@@ -106,13 +107,9 @@ def _with_record(kernel: Kernel, texts: Sequence[str], target: Target) -> Kernel
 
 
 def constants_of(op: KernelOp) -> frozenset[Hashable]:
-    """The names of the operands that can be packed."""
+    """The names of the operands that are constants."""
     operands = zip(op.kernel.types, op.inputs, strict=False)
-    return frozenset(
-        name
-        for name, value in operands
-        if isinstance(value.owner, ConstantOp) and op.kernel.layouts[name].block is None
-    )
+    return frozenset(name for name, value in operands if isinstance(value.owner, ConstantOp))
 
 
 def problems(kernel: Kernel, constants: frozenset[Hashable], target: Target) -> list[Problem]:

@@ -25,11 +25,11 @@ class Deduplicate(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in list(op.walk_blocks()):
-            _erase_unused(block)
+            erase_unused(block)
             _merge_equal(block)
 
 
-def _erase_unused(block: Block) -> None:
+def erase_unused(block: Block) -> None:
     for op in reversed(block.ops):
         if op.results and is_trivially_dead(op):
             block.erase_op(op)

@@ -8,6 +8,7 @@ from clmlc.passes.graph.deduplicate import Deduplicate
 from clmlc.passes.graph.fold_affine import FoldBatchNorm, FoldScales
 from clmlc.passes.graph.fold_constants import FoldConstants
 from clmlc.passes.graph.fold_padding import FoldPadding
+from clmlc.passes.graph.merge_products import MergeProducts
 from clmlc.passes.graph.quantised.keep_bytes import KeepBytes
 from clmlc.passes.graph.quantised.signs import ChooseSigns
 from clmlc.passes.graph.reciprocals import MultiplyByReciprocal
@@ -35,4 +36,4 @@ def graph_passes(strict: bool = False) -> list[ModulePass]:
 
 def late_graph_passes() -> list[ModulePass]:
     """For after backends have taken their ops: leaves only those that become loop nests."""
-    return [FoldBatchNorm(), Decompose(), FoldScales(), ChooseSigns()]
+    return [FoldBatchNorm(), Decompose(), FoldScales(), MergeProducts(), ChooseSigns()]

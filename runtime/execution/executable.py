@@ -65,6 +65,9 @@ class Executable:
         self._shapes: InputShapes = ()
         self._described: Plan | None = None
         self._tied = TiedTensors(plan)
+        self._checks: dict[int, str] = {}
+        for check in plan.checks:  # Equal layers share theirs.
+            self._checks.setdefault(check.tensor, check.message)
         self.lends = can_lend(plan, resources.device) and not resources.replay.may_keep_arguments
         """Whether a run may leave its inputs and outputs out of the plan's own memory."""
         with driver_errors(resources.device, "load the model"):
@@ -114,8 +117,10 @@ class Executable:
             )
             symbols = np.array(numbers[: len(sizing.symbols)], np.int32)
             self._values.write(sizing.buffer, symbols, None)
-        for step, grid, _ in sizing.launches:
-            cast(KernelStep, self._steps[step]).bound.resize([numbers[each] for each in grid])
+        for grid, launches in self._by_grid.items():
+            if (size := [numbers[each] for each in grid]) != launches[0].global_size:
+                for launch in launches:
+                    launch.resize(size)
         self._numbers, self._shapes = numbers, shapes
 
     def run(
@@ -138,7 +143,7 @@ class Executable:
         plan, values, profiler = self.compiled, self._values, self._resources.profiler
         try:
             if plan.ties:
-                self._move(self._tied.places(inputs, values))
+                self._move(self._tied.places(inputs, self._shape))
             if self._providers_seen != len(self._resources.region_providers):
                 self._schedule()
             ports = plan.outputs if outputs is None else [plan.outputs[i] for i in outputs]
@@ -154,9 +159,9 @@ class Executable:
                 for enqueue in self._recorded:
                     enqueue()
             self._queue.finish()
-            for check in plan.checks:
-                if values.read(check.tensor, profiler).any():
-                    raise Error(check.message)
+            for tensor, message in self._checks.items():
+                if values.read(tensor, profiler).any():
+                    raise Error(message)
             read = values.read_on_device if on_device else values.read_output
             if borrow:
                 read = values.read
@@ -164,7 +169,7 @@ class Executable:
                 given[port.tensor] if port.tensor in given else read(port.tensor, profiler)
                 for port in ports
             ]
-            self._tied.commit(inputs, values, self._memory)
+            self._tied.commit(inputs, self._shape, values, self._memory)
             return results
         except BaseException:
             # Kernels in flight use memory that the caller may be about to free or overwrite.
@@ -205,6 +210,12 @@ class Executable:
         while self._natives:
             self._natives.pop().close()
 
+    def _shape(self, tensor: int) -> tuple[int, ...]:
+        """At the sizes of the latest run."""
+        sizing, numbers = self.compiled.sizing, self._numbers
+        sized = sizing and sizing.by_tensor.get(tensor)
+        return numbers.shape(sized) if sized and numbers else self.compiled.tensors[tensor].shape
+
     def _connect(
         self, inputs: Sequence[Any], ports: Sequence[Port], lend: bool
     ) -> dict[int, Array]:
@@ -219,7 +230,7 @@ class Executable:
                 values.write(port.tensor, value, self._resources.profiler)
         given: dict[int, Array] = {}
         for tensor, count in Counter(port.tensor for port in ports if lend).items():
-            if count == 1 and (array := loans.give(tensor, values.tensor(tensor))) is not None:
+            if count == 1 and (array := loans.give(tensor, self._shape(tensor))) is not None:
                 given[tensor] = array
         loans.recall_all(but=lent | given.keys())
         return given
@@ -262,7 +273,8 @@ class Executable:
         self.close()
         self._steps, self._memory, self._layout = [], {}, layout
         self._uses: dict[int, list[tuple[BoundLaunch, int]]] = {}
-        self._loans = Loans(plan, self._uses, self._memory)
+        self._by_grid: dict[tuple[int, ...], list[BoundLaunch]] = {}
+        self._loans = Loans(plan, {}, {})  # The old one would keep the old memory.
         self._values = Values(plan, self._memory, self._queue)
         own = (replace(x, nbytes=0) if i in tied else x for i, x in enumerate(layout.tensors))
         allocated = replace(layout, tensors=tuple(own)) if tied else layout
@@ -273,6 +285,9 @@ class Executable:
             for region in plan.regions
             for number in range(region.start, region.stop)
         ]
+        self._loans = Loans(plan, self._uses, self._memory)
+        for step, grid, _ in plan.sizing.launches if plan.sizing else ():
+            self._by_grid.setdefault(grid, []).append(cast(KernelStep, self._steps[step]).bound)
         assert len(self._steps) == len(plan.steps), "regions must cover every step"
 
     def _bind(self, region: Region, number: int) -> Step:

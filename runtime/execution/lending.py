@@ -1,7 +1,9 @@
 """Kernels that read the caller's arrays and write new ones, where a device shares host memory."""
 
 import contextlib
+import math
 from collections.abc import Container, Mapping, Sequence
+from ctypes import addressof, c_char
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,8 @@ import pyopencl as cl
 
 from clmlc.runtime.devices.targets import is_cpu
 from clmlc.runtime.dtypes import Array, dtype_named
-from clmlc.runtime.layouts import stored_bytes
 from clmlc.runtime.memory.allocator import Memory
-from clmlc.runtime.plan import Launch, Plan, StoredTensor
+from clmlc.runtime.plan import Launch, Plan
 from clmlc.runtime.programs.kernels import BoundLaunch
 
 _LEAST_BYTES = 8 << 10
@@ -40,28 +41,32 @@ class Loans:
         tied = {name for tie in plan.ties for name in (tie.input, tie.output)}
         kept = {port.tensor for port in (*plan.inputs, *plan.outputs) if port.name in tied}
         kept |= {check.tensor for check in plan.checks}
-        self._lendable = {x for x in (inputs ^ outputs) - kept if plan.tensors[x].storage != "host"}
+        self._dtypes = {
+            index: dtype_named(plan.tensors[index].dtype)
+            for index in ((inputs ^ outputs) - kept) & uses.keys()
+        }
+        """Of the tensors that may be lent."""
         self._lent: set[int] = set()
 
     def take(self, tensor: int, value: Any) -> bool:
         """Whether kernels will read `value` where it is. If not, they read the tensor's buffer."""
-        if type(value) is np.ndarray and self._is_worth(tensor, value.nbytes):
+        if type(value) is np.ndarray and tensor in self._dtypes and value.nbytes >= _LEAST_BYTES:
             flags = value.flags
             if flags.c_contiguous and flags.aligned and value.dtype.isnative:
                 self._point(tensor, value.ctypes.data)
                 return True
         return False
 
-    def give(self, tensor: int, described: StoredTensor) -> Array | None:
+    def give(self, tensor: int, shape: tuple[int, ...]) -> Array | None:
         """A new array for kernels to write, unless they are to write the tensor's buffer."""
-        nbytes = stored_bytes(described) if tensor in self._lendable else 0
-        if not self._is_worth(tensor, nbytes):
+        dtype = self._dtypes.get(tensor)
+        if dtype is None or (nbytes := math.prod(shape) * dtype.itemsize) < _LEAST_BYTES:
             return None
         room = np.empty(nbytes + _CACHE_LINE, np.uint8)
-        address = room.ctypes.data
+        address = addressof(c_char.from_buffer(room.data))
         offset = -address % _CACHE_LINE
         self._point(tensor, address + offset)
-        return np.ndarray(described.shape, dtype_named(described.dtype), room, offset)
+        return np.ndarray(shape, dtype, room, offset)
 
     def recall_all(self, but: Container[int] = ()) -> None:
         """Binds the tensors' own buffers again."""
@@ -69,9 +74,6 @@ class Loans:
             self._lent.remove(tensor)
             for launch, position in self._uses[tensor]:
                 launch.bind(position, self._memory[tensor].handle)
-
-    def _is_worth(self, tensor: int, nbytes: int) -> bool:
-        return nbytes >= _LEAST_BYTES and tensor in self._lendable and tensor in self._uses
 
     def _point(self, tensor: int, address: int) -> None:
         self._lent.add(tensor)

@@ -1,6 +1,7 @@
 """Puts a session's state under a plan's tied tensors before a run, and updates it afterwards."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from clmlc.errors import Error
@@ -8,6 +9,8 @@ from clmlc.runtime.execution.values import Values
 from clmlc.runtime.memory.allocator import Memory
 from clmlc.runtime.memory.slots import Slot
 from clmlc.runtime.plan import Plan
+
+ShapeOf = Callable[[int], tuple[int, ...]]
 
 
 class TiedTensors:
@@ -22,7 +25,7 @@ class TiedTensors:
         """Those that lie in the state's memory."""
         self.tensors |= {output for _, output, in_place in self._ties if in_place}
 
-    def places(self, inputs: Sequence[Any], values: Values) -> dict[int, Memory]:
+    def places(self, inputs: Sequence[Any], shape_of: ShapeOf) -> dict[int, Memory]:
         """Where each of `tensors` lies, with room for what this run appends."""
         places: dict[int, Memory] = {}
         for position, output, in_place in self._ties:
@@ -30,12 +33,18 @@ class TiedTensors:
             if not isinstance(slot, Slot):
                 raise Error(f"the input {port.name!r} is state; run the model through its session")
             if in_place:
-                slot.reserve(values.tensor(output).nbytes)
+                slot.reserve(math.prod(shape_of(output)) * slot.dtype.itemsize)
                 places[output] = slot.memory
             places[port.tensor] = slot.memory
         return places
 
-    def commit(self, inputs: Sequence[Slot], values: Values, memory: Mapping[int, Memory]) -> None:
+    def commit(
+        self,
+        inputs: Sequence[Slot],
+        shape_of: ShapeOf,
+        values: Values,
+        memory: Mapping[int, Memory],
+    ) -> None:
         """Until now the state was as before the run, so a run that fails leaves it so."""
         # An output may be a constant, or other state that is about to be overwritten.
         through_host = {
@@ -46,8 +55,8 @@ class TiedTensors:
         }
         for position, output, in_place in self._ties:
             if in_place:
-                inputs[position].shape = values.tensor(output).shape
+                inputs[position].shape = shape_of(output)
             elif position in through_host:
                 inputs[position].write(through_host[position])
             elif output != self._plan.inputs[position].tensor:
-                inputs[position].take(memory[output], values.tensor(output).shape)
+                inputs[position].take(memory[output], shape_of(output))

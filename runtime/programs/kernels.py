@@ -107,6 +107,10 @@ class BoundLaunch:
         if code := self._functions.set_pointer(self.kernel, position, address):
             raise StatusError(f"clSetKernelArgSVMPointer({self.name}, {position})", code)
 
+    @property
+    def global_size(self) -> list[int]:
+        return self.grid[2][:]
+
     def resize(self, global_size: Sequence[int]) -> None:
         """A command buffer that has recorded the launch keeps the old grid."""
         self.grid[2][:] = global_size

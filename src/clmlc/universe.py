@@ -30,6 +30,7 @@ PASSES = {
     "graph-keep-bytes": "clmlc.passes.graph.quantised.keep_bytes:KeepBytes",
     "graph-choose-signs": "clmlc.passes.graph.quantised.signs:ChooseSigns",
     "graph-mark-sensitive": "clmlc.passes.graph.sensitivity.mark:MarkSensitive",
+    "graph-merge-products": "clmlc.passes.graph.merge_products:MergeProducts",
     "graph-multiply-by-reciprocal": "clmlc.passes.graph.reciprocals:MultiplyByReciprocal",
     "graph-recognize-layer-norm": "clmlc.passes.graph.recognize_layer_norm:RecognizeLayerNorm",
     "graph-stabilize-log-sum": "clmlc.passes.graph.stabilize_log_sum:StabilizeLogSum",

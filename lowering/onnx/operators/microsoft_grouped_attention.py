@@ -202,7 +202,8 @@ def _appended(past: Tensor | None, new: Tensor, starts: Tensor, capacity: int) -
     if new.shape[2] == 0:
         added = new.builder.full(shape, 0, new.dtype)
     else:
-        added = take_along(new, offset.clip(0, new.shape[2] - 1).broadcast(shape), 2)
+        places = offset.clip(0, new.shape[2] - 1).broadcast(shape)
+        added = new.broadcast(shape) if new.shape[2] == 1 else take_along(new, places, 2)
         added = (offset < new.shape[2]).select(added, 0)
     if past is None:
         return added

@@ -14,17 +14,14 @@ OPERATORS = Operators()
 def rotated(x: Tensor, positions: Tensor, cos: Tensor, sin: Tensor, is_interleaved: bool) -> Tensor:
     """Turns the leading pairs of [batch, heads, length, size] by the angles of [batch, length]."""
     rows = checked_indices(positions, cos.shape[0])
-    cos, sin = (take(table, rows, 0).unsqueeze(1) for table in (cos, sin))
-    half = cos.shape[-1]
+    half, side = cos.shape[-1], -1 if is_interleaved else -2
+    cos, sin = (take(table, rows, 0).unsqueeze(1, side) for table in (cos, sin))
     turned, rest = x.split(-1, [2 * half, x.shape[-1] - 2 * half])
-    first, second = (
-        (turned.slice(-1, start, None, 2) for start in (0, 1))
-        if is_interleaved
-        else turned.split(-1, [half, half])
-    )
-    pairs = [first * cos - second * sin, first * sin + second * cos]
-    joined = x.builder.stack(pairs, -1 if is_interleaved else -2).reshape(*turned.shape)
-    return x.builder.concat([joined, rest], -1)
+    # One formula for both elements of a pair, so that it can join the kernel that reads it.
+    pairs = turned.reshape(*x.shape[:-1], *((half, 2) if is_interleaved else (2, half)))
+    signs = x.builder.constant([-1, 1], x.dtype).along(pairs.axis(side), pairs.rank)
+    joined = pairs * cos + pairs.slice(side, step=-1) * (signs * sin)
+    return x.builder.concat([joined.reshape(*turned.shape), rest], -1)
 
 
 @OPERATORS.define(

@@ -67,9 +67,9 @@ class _Assembler:
                 if (conditions := open_conditions([*store.conditions, *owned])) is not None:
                     stores.append(replace(store, conditions=conditions))
         # Chunks that overlap do not write the overlap twice, so they cannot read it back.
-        overlaps = any(cut.extent % cut.size != 0 for cut in self._grid)
         # On a GPU, local memory is nearer than the result, and needs only a local barrier.
-        if not is_last and (not part.escapes or overlaps or self._target.kind == "gpu"):
+        wants_scratch = not part.escapes or chunks.overlap(self._grid) or self._target.kind == "gpu"
+        if wants_scratch and not is_last and not member.result.fixed:
             scratch, corner = self._scratch[member.result] = self._new_scratch(part)
             for store in stage.stores:
                 index = tuple(i - start for i, start in zip(store.index, corner, strict=True))

@@ -1,6 +1,6 @@
 """Which part of each earlier kernel one chunk of a later kernel needs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from math import prod
@@ -37,6 +37,10 @@ class Cut(NamedTuple):
     def alignment(self) -> int:
         """Every chunk starts at a multiple of this."""
         return common_factor(self.size, self.extent)
+
+
+def overlap(cuts: Iterable[Cut]) -> bool:
+    return any(cut.extent % cut.size != 0 for cut in cuts)
 
 
 class Span(NamedTuple):
@@ -192,6 +196,8 @@ def parts(members: Sequence[Member], cuts: Sequence[Cut]) -> Iterator[Part]:
             ]
             if escapes and not (len(spans) == len(cuts) and set(owned) == set(cuts)):
                 return
+            if result.fixed and overlap(cuts):
+                return  # It has no scratch, and a chunk can read back only what it owns.
         else:
             return
         if member.vector in spans and member.vector is not None:

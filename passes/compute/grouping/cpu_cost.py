@@ -10,7 +10,7 @@ from clmlc.dialects.compute.formula import arithmetic_cost, walk
 from clmlc.dialects.compute.index import Axis
 from clmlc.passes.compute import machine
 from clmlc.passes.compute.dataflow import FlowTensor
-from clmlc.passes.compute.grouping.chunks import Box, Cut, Member, Part, volume
+from clmlc.passes.compute.grouping.chunks import Box, Cut, Member, Part, overlap, volume
 from clmlc.passes.compute.patterns import extent, loop_loads
 from clmlc.target import Target
 
@@ -66,6 +66,8 @@ class CpuCosts:
                 stored = member.result.size * member.itemsizes[member.result] / chunks
             if part.escapes:
                 written += stored
+                if position and overlap(cuts):  # It is stored to scratch too.
+                    cycles += stored / target.rates.l2_bytes_per_cycle
             if member.result in copies and not part.escapes:
                 cycles -= copies[member.result]  # It is produced already padded.
             elif position:

@@ -69,9 +69,7 @@ class GroupKernels(DataflowPass):
 
 
 def _can_join(step: Node | Operation) -> bool:
-    if not isinstance(step, Node) or not step.is_free:
-        return False
-    return not (step.results[0].layout.is_texture or step.results[0].fixed)
+    return isinstance(step, Node) and step.is_free and not step.results[0].layout.is_texture
 
 
 def _varies(node: Node) -> bool:

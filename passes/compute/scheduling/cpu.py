@@ -82,7 +82,7 @@ def _contraction(problem: Problem, base: Schedule) -> Iterator[Schedule]:
             key=lambda groups: _blocked_cycles(problem, tiles, counts, groups, panel, sweep),
         )
         turns = prod(ceil_div(counts[axis], groups[axis]) for axis in sweep)
-        streams = panel.tensor in problem.constants and 1 <= turns <= 32
+        streams = panel.tensor in problem.weights and 1 <= turns <= 32
         yield replace(base, splits=_splits(order, groups, tiles), prefetch=streams)
 
 
@@ -204,4 +204,17 @@ def _streaming_tiles(problem: Problem, base: Schedule) -> list[Tiles]:
         return [{axis: size} for size in (1, 2, 4) if size <= units]
     most = 8 if base.unroll or problem.vector in problem.stage.axes else 4
     sizes = range(1, min(units, most) + 1)
-    return [{axis: n} for n in sorted(sizes, key=lambda n: ceil_div(units, n) * (max(n, 4) + 2))]
+    rows = _rows_of_dot_products(problem, axis)
+    ranked = sorted(sizes, key=lambda n: ceil_div(units, n) * (max(n, 4) + 2))
+    return [{**rows, axis: n} for n in ranked]
+
+
+def _rows_of_dot_products(problem: Problem, columns: Axis) -> Tiles:
+    """Where sums are in lanes, a few rows share each load of the other operand."""
+    if problem.vector in problem.reduced:
+        far = [load for load in problem.operands if columns in load.axes]
+        for axis in problem.axes:
+            if far and all(axis not in load.axes for load in far):
+                most = problem.target.vector_registers // 8
+                return {axis: ceil_div(axis.extent, ceil_div(axis.extent, most))}
+    return {}

@@ -25,7 +25,8 @@ class Problem:
 
     stage: Stage
     layouts: Mapping[Hashable, Layout]
-    constants: frozenset[Hashable]
+    weights: frozenset[Hashable]
+    """The operands that are constants."""
     target: Target
     grouped: bool
     """Whether one work-group does the whole stage."""
@@ -33,6 +34,11 @@ class Problem:
     @property
     def lanes(self) -> int:
         return self.stage.schedule.lanes
+
+    @cached_property
+    def constants(self) -> frozenset[Hashable]:
+        """The weights that have no layout yet, and will be packed to suit the schedule."""
+        return frozenset(name for name in self.weights if self.layouts[name].block is None)
 
     @cached_property
     def vector(self) -> Axis | None:

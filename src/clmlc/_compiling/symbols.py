@@ -15,6 +15,8 @@ from clmlc.runtime.artifact.contents import Signature
 NO_BOUND = 2**30
 _USUAL_LENGTH = 96
 """Long enough for any register tile, and a multiple of them all, so that it favours none."""
+_USUAL_HISTORY = 4 * _USUAL_LENGTH
+"""Beside a length of 1, the other lengths are taken for a cache that will grow."""
 _SMALL_BATCH = 8
 _KEYWORDS = ("floordiv", "min", "max")
 
@@ -45,12 +47,13 @@ def with_symbols(signature: Signature, shapes: Shapes, *, roomy: bool = False) -
     An empty axis stays so. So does a length of 1, as a decoder's, which wants kernels of its own.
     """
     axes = open_axes(signature, shapes)
+    is_step = _has_single_step(axes, shapes)
 
     def bounds(axis: InputAxis, size: Extent) -> tuple[int, int, int] | None:
         assert isinstance(size, int)
         if size == 0 or size > NO_BOUND or (size == 1 and axis.position):
             return None
-        typical = _typical(axis, size, axes)
+        typical = _typical(axis, size, axes, is_step)
         return 1, max(typical, size) if roomy else typical, NO_BOUND
 
     return _substituted(axes, shapes, shapes, bounds)
@@ -61,13 +64,14 @@ def with_ranges(
 ) -> Shapes:
     """`example` with a symbol for each of the ranges in `extents`, unless it is empty there."""
     axes = [x for x in open_axes(signature, extents) if _at(example, x) != 0]
+    is_step = _has_single_step(axes, extents)
 
     def bounds(axis: InputAxis, extent: Extent) -> tuple[int, int, int] | None:
         if not isinstance(extent, range) or extent[-1] == 1:
             return None
         low, high = max(extent[0], 1), extent[-1]
         ranged = [each for each in axes if isinstance(_at(extents, each), range)]
-        typical = max(_typical(axis, isqrt(low * high), ranged), low)
+        typical = max(_typical(axis, isqrt(low * high), ranged, is_step), low)
         return (
             low,
             min(max(typical, cast(int, _at(example, axis))) if roomy else typical, high),
@@ -99,12 +103,16 @@ def _at(shapes: Extents, axis: InputAxis) -> Extent:
     return (shapes[axis.input] or ())[axis.position]
 
 
-def _typical(axis: InputAxis, size: int, axes: list[InputAxis]) -> int:
+def _has_single_step(axes: list[InputAxis], extents: Extents) -> bool:
+    return any(axis.position and _at(extents, axis) in (1, range(1, 2)) for axis in axes)
+
+
+def _typical(axis: InputAxis, size: int, axes: list[InputAxis], is_step: bool) -> int:
     """A batch is typically 1, so that the work within a sample is what gets shared out. It is odd
     otherwise, so that cores are not given half of it each."""
     is_alone = all(each.position == 0 for each in axes)
     if axis.position or (is_alone and axis.rank <= 2):
-        return aligned(size, _USUAL_LENGTH)
+        return aligned(size, _USUAL_HISTORY if is_step else _USUAL_LENGTH)
     return 1 if size <= (2 if is_alone else _SMALL_BATCH) else size | 1
 
 

@@ -34,6 +34,7 @@ class Feeds:
             _require_known(self._signature, feed)
         values: dict[str, Any] = {}
         shapes: dict[str, tuple[int, ...] | None] = {}
+        checked: set[object] = set()
         for argument, dtype in self._inputs:
             name = argument.name
             value = feed.get(name)
@@ -47,8 +48,9 @@ class Feeds:
             if value is None:
                 raise _missing(self._signature, feed)
             values[name] = array = _tensor(name, dtype, value)
-            if array.shape != argument.shape:
+            if (pair := (array.shape, argument.shape)) not in checked:
                 _require_shape(argument, array.shape)
+                checked.add(pair)
             shapes[name] = None if dtype.kind == "O" else array.shape
         return values, shapes
 
