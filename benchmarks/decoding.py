@@ -39,6 +39,7 @@ CHUNK = 256
 """A far position is reached in prompts of this length."""
 VOCABULARY = 1000
 TOLERANCE = 1e-4
+CHAOTIC = 0.5
 
 _sessions = {}
 
@@ -169,6 +170,8 @@ def main():
         f"With state: {rate:.0f} tokens/s. The file once a token is {streamed:.1f} GB/s, "
         f"{streamed / peak.gbytes_per_second:.0%} of {peak.gbytes_per_second:.1f} measured"
     )
+    if job.errors["onnxruntime"] > CHAOTIC:
+        print("This model magnifies rounding so much that its errors show nothing")
     bound = max(2 * job.errors["onnxruntime"], TOLERANCE)
     if not all(error <= bound for error in job.errors.values()):
         raise clmlc.Error("clmlc's logits are over twice as far off as ONNX Runtime's")

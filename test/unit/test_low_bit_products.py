@@ -97,3 +97,22 @@ def test_what_is_not_finite_stays_so(default_driver):
     x[:2, 40] = np.nan, np.inf
     (y,) = clmlc.InferenceSession(model).run(None, {"x": x})
     assert np.isfinite(y).sum(1).tolist() == [0, 0, 16]
+
+
+@pytest.mark.parametrize("zeros", [(False, False), (False, True)], ids=["symmetric", "mixed"])
+def test_products_that_share_an_input_are_merged(default_driver, zeros):
+    (model, first), (other, second) = (
+        product(3, 64, columns, 4, 32, has_zeros)
+        for columns, has_zeros in zip((32, 16), zeros, strict=True)
+    )
+    other = onnx.compose.add_prefix(other, "other_", rename_inputs=False)
+    model.graph.node[0].output[0] = "first"
+    joining = onnx.helper.make_node("Concat", ["first", "other_y"], ["y"], axis=1)
+    model.graph.node.extend([*other.graph.node, joining])
+    model.graph.initializer.extend(other.graph.initializer)
+    x = whole_steps(3, 64)
+    with clmlc.InferenceSession(model) as session:
+        expected = (x @ np.hstack([first, second])).astype(np.float32)
+        assert_close(session.run(None, {"x": x}), [expected])
+        constants = session.plan_for({"x": x}).constants.values()
+    assert [each.nbytes for each in constants if each.dtype == np.int32] == [48 * 64 // 2]

@@ -177,3 +177,22 @@ def test_tokens_get_their_own_plan_after_a_prompt_that_had_a_past(default_driver
             session.run(None, step_inputs(session.state.length, length))
         prompt, token = plans(session)
         assert token.symbol_count == prompt.symbol_count - 1
+
+
+def test_a_cache_whose_head_size_is_open(default_driver):
+    model = decoder(grouped=True)
+    for port in (*model.graph.input[2:], *model.graph.output[1:]):
+        port.type.tensor_type.shape.dim[3].dim_param = "size"
+    with clmlc.InferenceSession(model, state="auto") as session:
+        check_steps(session, expected_steps(model, LENGTHS))
+
+
+def test_a_token_does_not_transpose_the_cache_and_appends_within_attention(default_driver):
+    with clmlc.InferenceSession(decoder(grouped=True), state="auto") as session:
+        for length in (5, 1):
+            session.run(None, step_inputs(session.state.length, length))
+        plan = session.plan_for(step_inputs(6, 1))
+    caches = {port.tensor for port in plan.outputs[1:]}
+    assert len([step for step in plan.steps if caches & set(step.arguments)]) == 1
+    arena = (tensor for tensor in plan.tensors if tensor.storage == "arena")
+    assert max(tensor.nbytes for tensor in arena) < 7 * HEADS * SIZE * 4

@@ -6,6 +6,7 @@ from onnx_text import normal, parse
 from support import assert_close, reference_outputs
 
 import clmlc
+from clmlc.runtime.resizing import numbers_for, plan_at
 
 
 def check(model, *shapes, precision="fp32", **keywords):
@@ -192,3 +193,24 @@ def test_a_product_of_more_terms_than_32_bits_count(default_driver):
             x = normal(1, length, 1)
             (y,) = session.run(None, {"x": x})
             assert_close(y[:, ::997], x[:, ::997] * weights.sum(0))
+
+
+def test_work_is_linear_where_rows_merge_the_batch_and_the_length():
+    model = parse(
+        """g (float[batch, length, 256] x) => (float[batch, length, 256] y) {
+            rows = Reshape(x, flat)
+            product = Gemm(rows, w)
+            shape = Shape(x)
+            whole = Reshape(product, shape)
+            y = LayerNormalization(whole, gain)
+        }""",
+        flat=[-1, 256],
+        w=normal(256, 256),
+        gain=normal(256),
+    )
+    shapes = {"x": (range(1, 3), range(2, 4097), 256)}
+    (variant,) = clmlc.compile(model, "cpu", shapes=shapes).variants
+    plan = variant.plan
+    numbers = numbers_for(plan, plan.sizing, [(2, 4096, 256)])
+    flops = sum(step.flops for step in plan_at(plan, plan.sizing, numbers, {}).steps)
+    assert flops < 1.2 * 2 * (2 * 4096) * 256 * 256

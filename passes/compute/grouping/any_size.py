@@ -2,16 +2,19 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from math import prod
 
 from clmlc._common.rounding import aligned, ceil_div
 from clmlc.dialects.compute.body import Body
 from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.compute.typical import typical_stage, typical_type
-from clmlc.dialects.sizes import Size, smaller, typical
+from clmlc.dialects.sizes import Size, most, smaller, typical
 from clmlc.passes.compute.dataflow import Node, as_tensor
-from clmlc.passes.compute.grouping.chunks import Cut, Member, parts
+from clmlc.passes.compute.grouping.chunks import Cut, Member, Part, parts
 from clmlc.target import Target
+
+_SLACK = 4
 
 
 def typical_nodes(real: Sequence[Node]) -> list[Node]:
@@ -39,14 +42,24 @@ def cuts_for_any_size(
     """
     last = members[-1]
     sizes = {cut.axis.name: cut.size for cut in chosen}
-    length = len(list(parts(members, cuts_of_sizes(last, sizes, target))))
-    members = members[-length:]
+    models = [Member(x, x.body.stages[0]) for x in typical_nodes([x.node for x in members])]
+    real = parts(members, cuts_of_sizes(last, sizes, target))
+    pairs = zip(parts(models, chosen), real, strict=False)
+    # Rows of [batch * length] follow a cut of the length only while the batch is 1.
+    following = takewhile(lambda pair: _followed(pair[0]) <= _followed(pair[1]), pairs)
+    members = members[-len(list(following)) :]
     for axis in last.stage.axes:
         if type(axis.extent) is Size and axis.name not in sizes:
             more = {**sizes, axis.name: typical(axis.extent)}
             if _all_follow(members, cuts_of_sizes(last, more, target), axis):
                 sizes = more
     return members, cuts_of_sizes(last, sizes, target)
+
+
+def _followed(part: Part) -> set[str]:
+    """The cut axes along which the member's share stays about as small as it is typically."""
+    spans = part.spans.values()
+    return {x.cut.axis.name for x in spans if most(x.size) <= _SLACK * typical(x.size)}
 
 
 def _all_follow(members: Sequence[Member], cuts: Sequence[Cut], axis: Axis) -> bool:
