@@ -169,12 +169,20 @@ class SizingRecord(NamedTuple):
     launches: tuple[SizedLaunchRecord, ...]
 
 
+class StartRecord(NamedTuple):
+    size: int
+    is_open: int
+    input: int
+    axis: int
+
+
 class TieRecord(NamedTuple):
     plan: int
     output: int
     input: int
     axis: int
     in_place: int
+    starts: tuple[StartRecord, ...]
 
 
 class Header2(NamedTuple):

@@ -16,7 +16,7 @@ from clmlc.runtime.artifact import layout
 from clmlc.runtime.artifact.contents import Signature, Variant
 from clmlc.runtime.artifact.sizings import read_sizing
 from clmlc.runtime.artifact.tables import Decoder
-from clmlc.runtime.artifact.ties import read_ties, validate_same_state
+from clmlc.runtime.artifact.ties import read_ties, validate_state
 from clmlc.runtime.artifact.validation import require, validate_plan, validate_ports
 from clmlc.runtime.dtypes import Array, dtype_named
 from clmlc.runtime.plan import Call, Check, Image, Launch, Plan, Port, Region, StoredTensor, Texture
@@ -83,10 +83,10 @@ def _contents(
         for v in header.variants
     )
     require(bool(variants), "it has no variant")
-    validate_same_state([variant.plan for variant in variants])
     signature = from_json_data(Signature, json.loads(header.signature))
     for variant in variants:
         validate_ports(variant, signature)
+    validate_state(root.ties, {v.plan: plans[v.plan] for v in header.variants}, signature)
     return signature, variants
 
 

@@ -24,7 +24,7 @@ def artifact_chunks(
 
     The constants whose keys are `omitted` get no bytes: the reader must be told where they are.
     """
-    writer = _Writer(omitted)
+    writer = _Writer(signature, omitted)
     records = tuple(writer.variant(variant) for variant in variants)
     plans, constants = tuple(writer.plans), tuple(writer.constants)
     header = layout.Header(0, 0, records, plans, constants, _json(asdict(signature)))
@@ -41,8 +41,8 @@ def artifact_chunks(
 
 
 class _Writer:
-    def __init__(self, omitted: Container[str]) -> None:
-        self._omitted = omitted
+    def __init__(self, signature: Signature, omitted: Container[str]) -> None:
+        self._signature, self._omitted = signature, omitted
         self.plans: list[layout.PlanRecord] = []
         self.constants: list[layout.ConstantRecord] = []
         self.sizings: list[layout.SizingRecord] = []
@@ -96,7 +96,7 @@ class _Writer:
         )
         if plan.sizing is not None:
             self.sizings.append(sizing_record(len(self.plans), plan.sizing))
-        self.ties += tie_records(len(self.plans), plan)
+        self.ties += tie_records(len(self.plans), plan, self._signature)
         self.plans.append(record)
         return len(self.plans) - 1
 

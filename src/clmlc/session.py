@@ -211,6 +211,7 @@ class InferenceSession:
                 results = executable.run(
                     inputs, outputs, on_device=on_device, observer=observer, lend=profiler is None
                 )
+                self._open().store.keep()
                 if profiler is not None:
                     self._last_profile = profiler.stop(describe(self.device), executable.plan)
                 return results

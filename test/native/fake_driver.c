@@ -5,6 +5,7 @@
 #include "fake_driver.h"
 
 fake_device fake;
+size_t fake_copied_bytes;
 
 struct _cl_mem {
   size_t size;
@@ -131,6 +132,7 @@ static cl_int write_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocki
                            cl_event *event) {
   require(offset + size <= buffer->size);
   touch(data, size);
+  fake_copied_bytes += size;
   return CL_SUCCESS;
 }
 
@@ -139,6 +141,15 @@ static cl_int read_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blockin
                           cl_event *event) {
   require(offset + size <= buffer->size);
   memset(data, 0, size);
+  fake_copied_bytes += size;
+  return CL_SUCCESS;
+}
+
+static cl_int copy_buffer(cl_command_queue queue, cl_mem from, cl_mem to, size_t from_offset,
+                          size_t to_offset, size_t size, cl_uint count, const cl_event *after,
+                          cl_event *event) {
+  require(from != to && size && from_offset + size <= from->size && to_offset + size <= to->size);
+  fake_copied_bytes += size;
   return CL_SUCCESS;
 }
 
@@ -193,6 +204,7 @@ bool clmlc_find_devices(const char *libraries, device_list *out, clmlc_error *er
                                       .clReleaseKernel = release_cl_kernel,
                                       .clEnqueueReadBuffer = read_buffer,
                                       .clEnqueueWriteBuffer = write_buffer,
+                                      .clEnqueueCopyBuffer = copy_buffer,
                                       .clEnqueueNDRangeKernel = launch,
                                       .clFinish = finish,
                                       .clGetEventProfilingInfo = event_time,

@@ -15,5 +15,6 @@ typedef struct {
 } fake_device;
 
 extern fake_device fake;
+extern size_t fake_copied_bytes; /* To, from and within the device. */
 
 #endif

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+import clmlc
 from clmlc.module import Module
 from clmlc.runtime.artifact.contents import Variant
 from clmlc.tools.export.device_rules import device_rules_header
@@ -33,6 +34,19 @@ def without_programs(module):
     return replace(module, variants=tuple(map(Variant, plans)))
 
 
+def with_state():
+    """A cache that is first written whole and then in place, beside state that is copied."""
+    from onnx_text import parse
+
+    graph = """g (float[2, before] past, float[2, n] x, float[2, 1] h) => (present, y, hn) {
+        present = Concat<axis = 1>(past, x)
+        y = Identity(h)
+        hn = Neg(h)
+    }"""
+    shapes = {"x": "2x1..3", "past": "2x0..20"}
+    return without_programs(clmlc.compile(parse(graph), "cpu", state="auto", shapes=shapes))
+
+
 def write_seeds(folder):
     import plans
 
@@ -40,6 +54,7 @@ def write_seeds(folder):
     hand_written = (chain, plans.checked_plan(), plans.call_plan(), plans.texture_plan())
     modules = [Module.from_plan(plan) for plan in (*hand_written, plans.variable_plan())]
     modules.append(without_programs(Module.load(HERE.parent / "fixtures/artifact-v2/model.clmlc")))
+    modules += [with_state(), Module.from_plan(plans.tied_plan())]
     in_clml = replace(chain, regions=(replace(chain.regions[0], backend="clml"),))
     variants = (
         Variant(chain, {"x": np.ones((2, 4), np.float32)}),

@@ -24,7 +24,7 @@ static void run_signature(clmlc_session *session, size_t number, size_t above) {
   static const char zeros[FAKE_LARGEST_BUFFER];
   const clmlc_signature *signature = &clmlc_describe(session)->signatures[number];
   clmlc_tensor *inputs = calloc(signature->input_count + 1, sizeof *inputs);
-  size_t (*shapes)[MAX_RANK] = calloc(signature->input_count + 1, sizeof *shapes);
+  size_t(*shapes)[MAX_RANK] = calloc(signature->input_count + 1, sizeof *shapes);
   bool small = true;
   for (size_t i = 0; i < signature->input_count; i++) {
     inputs[i] = signature->inputs[i];
@@ -53,6 +53,16 @@ static void run_signature(clmlc_session *session, size_t number, size_t above) {
   free(inputs);
 }
 
+static void move_state(clmlc_session *session) {
+  const clmlc_description *about = clmlc_describe(session);
+  for (size_t i = 0; i < about->state_count; i++) {
+    clmlc_tensor value;
+    if (clmlc_get_state(session, about->state_names[i], &value, NULL) != CLMLC_OK) continue;
+    clmlc_set_state(session, about->state_names[i], &value, NULL);
+  }
+  clmlc_rewind_state(session, clmlc_state_length(session) / 2, NULL);
+}
+
 static void try_artifact(const unsigned char *data, size_t size) {
   const clmlc_options options = {.profile = true};
   clmlc_session *session;
@@ -64,6 +74,10 @@ static void try_artifact(const unsigned char *data, size_t size) {
     static const size_t steps[] = {0, 5, INT32_MAX, 1};
     for (size_t i = 0; i < clmlc_describe(session)->signature_count; i++) {
       for (size_t s = 0; s < COUNT_OF(steps); s++) run_signature(session, i, steps[s]);
+      move_state(session);
+      run_signature(session, i, 0);
+      clmlc_reset_state(session);
+      move_state(session);
     }
     clmlc_close(session);
   }

@@ -51,3 +51,23 @@ def runner(tmp_path_factory, default_driver):
         exported.cmake(project, folder / "build")
 
     return exported.built_once(tmp_path_factory, "runner", make) / "build" / "clmlc-run"
+
+
+@pytest.fixture(scope="session")
+def sanitized(tmp_path_factory, default_driver):
+    """A folder whose `build` has `clmlc-run` and the C library's users, under the sanitizers."""
+    import exported
+
+    def make(folder):
+        artifact = FIXTURES / "release-0.1.0" / "cases" / "handwritten" / "model.clmlc"
+        project = exported.export(folder / "project", artifact)
+        compiler = exported.require_compiler("clang")
+        settings = {"CMAKE_C_COMPILER": compiler, "CMAKE_C_FLAGS": exported.SANITIZE}
+        build = exported.cmake(project, folder / "build", CMAKE_BUILD_TYPE="Debug", **settings)
+        for source in exported.LIBRARY_USERS:
+            exported.succeed(
+                *(compiler, *exported.SANITIZE.split(), f"-I{project / 'include'}"),
+                *(source, build / "libclmlc.a", "-ldl", "-o", build / source.stem),
+            )
+
+    return exported.built_once(tmp_path_factory, "sanitized", make)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from clmlc._common.storage import Block
+from clmlc._common.ties import Tie
 from clmlc.runtime.plan import Call, Check, Image, Launch, Plan, Port, Region, StoredTensor, Texture
 from clmlc.runtime.sizing import Formula, InputSize, SizedLaunch, SizedTensor, SizeGuard, Sizing
 from clmlc.target import NAMED_TARGETS
@@ -154,3 +155,8 @@ def variable_plan(high=64):
     )
     buffer = StoredTensor((1,), "int32", "input", 4)
     return replace(plan, tensors=(*plan.tensors, buffer), sizing=sizing)
+
+
+def tied_plan():
+    """The chain, with y as the next x. It claims to append, though it adds no row."""
+    return replace(chain_plan(), ties=(Tie("y", "x", 0, in_place=True),))

@@ -25,33 +25,17 @@ def fuzzing():
     return runpy.run_path(str(exported.NATIVE_TESTS / "fuzz.py"))
 
 
-@pytest.fixture(scope="session")
-def sanitized(tmp_path_factory, default_driver):
-    def make(folder):
-        variants = (Variant(plans.chain_plan()), Variant(plans.chain_plan(rows=5)))
-        replace(Module.from_plan(variants[0].plan), variants=variants).save(folder / "chain.clmlc")
-        variants = (Variant(plans.variable_plan()), Variant(plans.chain_plan(8, increments=1)))
-        replace(Module.from_plan(variants[0].plan), variants=variants).save(folder / "any.clmlc")
-        project = exported.export(folder / "project", folder / "chain.clmlc")
-        compiler = exported.require_compiler("clang")
-        settings = {"CMAKE_C_COMPILER": compiler, "CMAKE_C_FLAGS": exported.SANITIZE}
-        build = exported.cmake(project, folder / "build", CMAKE_BUILD_TYPE="Debug", **settings)
-        exported.succeed(
-            *(compiler, *exported.SANITIZE.split(), f"-I{project / 'include'}"),
-            *(exported.NATIVE_TESTS / "check_api.c", build / "libclmlc.a"),
-            *("-ldl", "-o", build / "check_api"),
-        )
-
-    return exported.built_once(tmp_path_factory, "sanitized", make)
-
-
-def test_the_interface_works_under_sanitizers(sanitized, driver, tmp_path, monkeypatch):
-    for name, value in exported.sanitizer_environment(tmp_path).items():
-        monkeypatch.setenv(name, value)
-    if driver == "Portable":  # The LLVM inside PoCL leaks whenever it compiles.
-        monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")
-    artifacts = sanitized / "chain.clmlc", sanitized / "any.clmlc"
-    assert exported.succeed(sanitized / "build/check_api", *artifacts, driver) == ""
+def test_the_interface_works_under_sanitizers(sanitized, driver, tmp_path):
+    artifacts = tmp_path / "chain.clmlc", tmp_path / "any.clmlc"
+    fixed = plans.chain_plan(), plans.chain_plan(rows=5)
+    variable = plans.variable_plan(), plans.chain_plan(8, increments=1)
+    for path, pair in zip(artifacts, (fixed, variable), strict=True):
+        replace(Module.from_plan(pair[0]), variants=tuple(map(Variant, pair))).save(path)
+    program, environment = (
+        sanitized / "build/check_api",
+        exported.sanitizer_environment(tmp_path, driver),
+    )
+    assert exported.succeed(program, *artifacts, driver, **environment) == ""
 
 
 def test_the_runner_works_under_sanitizers(sanitized, tmp_path):
@@ -173,6 +157,7 @@ def test_the_loader_survives_fuzzing_and_is_reached(fuzzing, tmp_path):
     options = ("-seed=1", "-runs=4000", "-print_coverage=1")
     result = fuzzing["fuzz"](tmp_path, *options, optimisation="-O0")
     assert result.returncode == 0, result.stderr[-4000:]
-    for function in ("damaged", "clmlc_write_profile", "with_headroom", "check_texture"):
+    of_state = ("tie_problem", "clmlc_copy_buffer", "clmlc_write_slot", "clmlc_shorten_caches")
+    for function in ("damaged", "clmlc_write_profile", "with_headroom", "check_texture", *of_state):
         hits = re.search(rf"^COVERED_FUNC: hits: (\d+) \S+ \S+ {function} ", result.stderr, re.M)
         assert hits, f"{function} was not reached"

@@ -121,6 +121,14 @@ def test_recurrent_state_starts_as_zeros(driver):
             session.state.reset()
 
 
+def test_a_failed_first_run_does_not_settle_the_sizes_of_state(default_driver):
+    model = decoder(grouped=True)
+    with clmlc.InferenceSession(model, state="auto") as session:
+        with pytest.raises(clmlc.Error, match="as long as the state and the new tokens"):
+            session.run(None, step_inputs(3, 5, batch=2))
+        check_steps(session, expected_steps(model, LENGTHS[:2]))
+
+
 def test_a_sliding_window_is_copied_and_cannot_be_rewound(default_driver):
     model = parse(
         """g (float[1, n] x, float[1, before] past) => (y, float[1, after] present) {

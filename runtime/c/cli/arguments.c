@@ -8,7 +8,8 @@
 static const char help[] = USAGE
     "\n"
     "Runs a .clmlc file on INPUT_DIR/input_0.npy, ..., and writes OUTPUT_DIR/output_0.npy, ...\n"
-    "Without the folders, describes its inputs and outputs.\n\n"
+    "Without the folders, describes its inputs and outputs. State is numbered after them;\n"
+    "every run starts from its files, or afresh if there are none.\n\n"
     "  --device DEVICE   an index, cpu, gpu, or part of a platform's or device's name\n"
     "  --target TARGET   the variant to run, such as adreno-740 or adreno-740:fp16\n"
     "  --runs N          warm up, run N times, and print the median latency\n"

@@ -17,6 +17,14 @@ char *numbered_path(const char *folder, const char *role, size_t number) {
   return path.data;
 }
 
+bool has_input(const char *folder, size_t number) {
+  char *path = numbered_path(folder, "input", number);
+  struct stat ignored;
+  bool exists = !path || !lstat(path, &ignored);
+  free(path);
+  return exists;
+}
+
 /* Finds the next output_N.npy, and gives its N. */
 static bool next_output(DIR *folder, size_t *number) {
   for (struct dirent *entry; folder && (entry = readdir(folder));) {

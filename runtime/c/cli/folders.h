@@ -9,6 +9,8 @@
 /* FOLDER/ROLE_NUMBER.npy, or NULL without memory. Free it. */
 char *numbered_path(const char *folder, const char *role, size_t number);
 
+bool has_input(const char *folder, size_t number);
+
 /* Fails if an output or the profile is a file that the run reads, by whatever name or link. */
 bool refuse_overwrites(const arguments *given, size_t input_count, clmlc_error *error);
 

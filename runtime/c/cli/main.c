@@ -17,6 +17,7 @@ typedef struct {
   npy_array *arrays;
   clmlc_tensor *tensors;
   size_t count;
+  size_t file_count; /* Counts the state too. */
 } inputs;
 
 /* Names come from the model, and must not drive the terminal. */
@@ -82,6 +83,12 @@ static void describe(const clmlc_session *session, bool with_clml) {
     bool varies = print_inputs(session, i);
     print_outputs(each->outputs, each->output_count, varies);
   }
+  for (size_t i = 0; i < about->state_count; i++) {
+    printf("state, input_%zu.npy and output_%zu.npy: ", about->signatures->input_count + i,
+           about->signatures->output_count + i);
+    print_name(about->state_names[i]);
+    putchar('\n');
+  }
 }
 
 /* Raw bytes stand for the model's dtype, if that is one that NumPy cannot name. */
@@ -90,32 +97,61 @@ static const char *dtype_of(const npy_array *array, const char *expected) {
   return clmlc_dtype_size(expected) == array->element_size ? expected : "void";
 }
 
-static bool read_inputs(const char *folder, const clmlc_signature *expected, inputs *out,
+static bool read_input(const char *folder, const clmlc_tensor *wanted, inputs *out,
+                       clmlc_error *error) {
+  npy_array *array = &out->arrays[out->file_count];
+  char *path = numbered_path(folder, "input", out->file_count);
+  bool read = path ? npy_read(path, array, error) : clmlc_out_of_memory(error);
+  free(path);
+  if (!read) {
+    clmlc_add(error, " (it is for the input '%s')", wanted->name);
+    return false;
+  }
+  out->tensors[out->file_count++] = (clmlc_tensor){.name = wanted->name,
+                                                   .dtype = dtype_of(array, wanted->dtype),
+                                                   .rank = array->rank,
+                                                   .shape = array->shape,
+                                                   .bytes = array->bytes,
+                                                   .data = array->data};
+  return true;
+}
+
+/* The files of the state follow those of the inputs: all of them, or none. */
+static bool read_inputs(const char *folder, clmlc_session *session, inputs *out,
                         clmlc_error *error) {
-  out->arrays = calloc(expected->input_count + 1, sizeof *out->arrays);
-  out->tensors = calloc(expected->input_count + 1, sizeof *out->tensors);
+  const clmlc_description *about = clmlc_describe(session);
+  out->count = about->signatures->input_count;
+  out->arrays = calloc(out->count + about->state_count + 1, sizeof *out->arrays);
+  out->tensors = calloc(out->count + about->state_count + 1, sizeof *out->tensors);
   if (!out->arrays || !out->tensors) return clmlc_out_of_memory(error);
-  for (; out->count < expected->input_count; out->count++) {
-    const clmlc_tensor *wanted = &expected->inputs[out->count];
-    npy_array *array = &out->arrays[out->count];
-    char *path = numbered_path(folder, "input", out->count);
-    bool read = path ? npy_read(path, array, error) : clmlc_out_of_memory(error);
-    free(path);
-    if (!read) {
-      clmlc_add(error, " (it is for the input '%s')", wanted->name);
+  bool has_state = false;
+  for (size_t i = 0; i < about->state_count; i++) {
+    has_state = has_state || has_input(folder, out->count + i);
+  }
+  for (size_t i = 0; i < out->count; i++) {
+    if (!read_input(folder, &about->signatures->inputs[i], out, error)) return false;
+  }
+  for (size_t i = 0; has_state && i < about->state_count; i++) {
+    clmlc_tensor wanted;
+    if (clmlc_get_state(session, about->state_names[i], &wanted, error) != CLMLC_OK ||
+        !read_input(folder, &wanted, out, error)) {
       return false;
     }
-    out->tensors[out->count] = (clmlc_tensor){.dtype = dtype_of(array, wanted->dtype),
-                                              .rank = array->rank,
-                                              .shape = array->shape,
-                                              .bytes = array->bytes,
-                                              .data = array->data};
+  }
+  return true;
+}
+
+static bool start_state(clmlc_session *session, const inputs *fed, clmlc_error *error) {
+  clmlc_reset_state(session);
+  for (size_t i = fed->count; i < fed->file_count; i++) {
+    const clmlc_tensor *value = &fed->tensors[i];
+    if (clmlc_set_state(session, value->name, value, error) != CLMLC_OK) return false;
   }
   return true;
 }
 
 static void free_inputs(inputs *fed) {
-  for (size_t i = 0; i < fed->count; i++) free(fed->arrays[i].data);
+  for (size_t i = 0; i < fed->file_count; i++) free(fed->arrays[i].data);
   free(fed->arrays);
   free(fed->tensors);
 }
@@ -131,8 +167,9 @@ static bool measure(clmlc_session *session, const inputs *fed, size_t runs, clml
   bool ran = true;
   for (size_t i = 0; ran && i < WARM_UP_RUNS + runs; i++) {
     const clmlc_tensor *outputs;
+    ran = start_state(session, fed, error);
     uint64_t start = clmlc_now_ns();
-    ran = clmlc_run(session, fed->tensors, fed->count, &outputs, NULL, error) == CLMLC_OK;
+    ran = ran && clmlc_run(session, fed->tensors, fed->count, &outputs, NULL, error) == CLMLC_OK;
     times[i] = (double)(clmlc_now_ns() - start) / 1e6;
   }
   double *timed = times + WARM_UP_RUNS;
@@ -154,16 +191,37 @@ static bool write_profile(clmlc_session *session, const char *path, clmlc_error 
   return written;
 }
 
+/* The new state follows the outputs. */
+static bool write_results(clmlc_session *session, const arguments *given,
+                          const clmlc_tensor *outputs, size_t count, clmlc_error *error) {
+  const clmlc_description *about = clmlc_describe(session);
+  size_t total = count + about->state_count;
+  clmlc_tensor *results = calloc(total + 1, sizeof *results);
+  if (!results) return clmlc_out_of_memory(error);
+  memcpy(results, outputs, count * sizeof *results);
+  bool written = true;
+  for (size_t i = count; written && i < total; i++) {
+    written =
+        clmlc_get_state(session, about->state_names[i - count], &results[i], error) == CLMLC_OK;
+  }
+  written = written && write_outputs(given->output_dir, results, total, error);
+  if (written) {
+    print_choices(about, given->options.clml_library != NULL);
+    print_outputs(results, total, false);
+  }
+  free(results);
+  return written;
+}
+
 static bool run(clmlc_session *session, const arguments *given, const inputs *fed,
                 clmlc_error *error) {
   const clmlc_tensor *outputs;
   size_t count;
-  if (clmlc_run(session, fed->tensors, fed->count, &outputs, &count, error) != CLMLC_OK ||
-      !write_outputs(given->output_dir, outputs, count, error)) {
+  if (!start_state(session, fed, error) ||
+      clmlc_run(session, fed->tensors, fed->count, &outputs, &count, error) != CLMLC_OK ||
+      !write_results(session, given, outputs, count, error)) {
     return false;
   }
-  print_choices(clmlc_describe(session), given->options.clml_library != NULL);
-  print_outputs(outputs, count, false);
   /* A first run includes the driver's lazy work, so a profile is of a later one. */
   size_t runs = given->runs ? given->runs : given->profile != NULL;
   if (runs && !measure(session, fed, runs, error)) return false;
@@ -194,8 +252,9 @@ int main(int count, char **words) {
   if (succeeded && !given.input_dir) {
     describe(session, given.options.clml_library != NULL);
   } else if (succeeded) {
-    succeeded = read_inputs(given.input_dir, clmlc_describe(session)->signatures, &fed, &error) &&
-                refuse_overwrites(&given, fed.count, &error) && run(session, &given, &fed, &error);
+    succeeded = read_inputs(given.input_dir, session, &fed, &error) &&
+                refuse_overwrites(&given, fed.file_count, &error) &&
+                run(session, &given, &fed, &error);
   }
   if (succeeded && fflush(stdout)) {
     succeeded = clmlc_fail(&error, CLMLC_ERROR_FILE, "cannot write to standard output: %s",

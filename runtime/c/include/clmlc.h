@@ -55,8 +55,8 @@ typedef struct {
   size_t low, high;
 } clmlc_range;
 
-/* One set of shapes. `data` is NULL, except in an input whose value was compiled in.
- * A size that varies is 0 here, and so are that tensor's `bytes`: see clmlc_input_range. */
+/* One set of shapes, without the state. `data` is NULL, except in an input whose value was compiled
+ * in. A size that varies is 0 here, and so are that tensor's `bytes`: see clmlc_input_range. */
 typedef struct {
   size_t input_count;
   const clmlc_tensor *inputs;
@@ -79,9 +79,13 @@ typedef struct {
   const char *clml; /* The CLML version that was agreed on, or why there is none. */
   size_t signature_count;
   const clmlc_signature *signatures;
-  /* Of the signature that ran last. Empty before a run if there are several, or sizes vary. */
+  /* Of the signature that ran last. Empty before a run if there are several, if sizes vary, or if
+   * there is state. */
   size_t region_count;
   const clmlc_region *regions;
+  /* The inputs that are state: each run takes them from the outputs of the run before. */
+  size_t state_count;
+  const char *const *state_names;
 } clmlc_description;
 
 typedef struct clmlc_session clmlc_session;
@@ -104,9 +108,29 @@ clmlc_status clmlc_input_range(const clmlc_session *session, size_t signature, s
 
 /* Runs the signature that fits `inputs`, which are in the model's order. Their names are ignored.
  * The outputs have this run's shapes. They belong to the session, and are valid until its next
- * run, which may take them as inputs. */
+ * run, which may take them as inputs. State is left out of both; a failed run does not change it.
+ */
 clmlc_status clmlc_run(clmlc_session *session, const clmlc_tensor *inputs, size_t input_count,
                        const clmlc_tensor **outputs, size_t *output_count, clmlc_error *error);
+
+/* How many positions the caches hold: 0 at first, and for state that does not grow. */
+size_t clmlc_state_length(const clmlc_session *session);
+
+/* Empties the caches, and sets other state to zeros, as before the first run. */
+void clmlc_reset_state(clmlc_session *session);
+
+/* Keeps the first `length` positions of each cache, and copies nothing. All state must be caches.
+ */
+clmlc_status clmlc_rewind_state(clmlc_session *session, size_t length, clmlc_error *error);
+
+/* Copies a tensor from the device. The copy belongs to the session, and stays as it is until that
+ * name is read again. */
+clmlc_status clmlc_get_state(clmlc_session *session, const char *name, clmlc_tensor *value,
+                             clmlc_error *error);
+
+/* Copies a tensor to the device. The name in `value` is ignored. */
+clmlc_status clmlc_set_state(clmlc_session *session, const char *name, const clmlc_tensor *value,
+                             clmlc_error *error);
 
 /* The profile of the last run, as `clmlc profile` reads it. Valid until the next such call. */
 clmlc_status clmlc_profile(clmlc_session *session, const char **json, clmlc_error *error);

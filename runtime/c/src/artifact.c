@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "ties.h"
+
 #define MAGIC "\211CLMLC\r\n"
 #define VERSION 2
 #define WORD 8
@@ -285,8 +287,36 @@ static void read_sizings(decoder *in, artifact *whole) {
   read_bytes(in); /* The signature, as JSON. */
   READ_LIST(in, sizings, read_sizing);
   for (size_t i = 0; i < sizings.count; i++) attach_sizing(in, whole, &sizings.at[i]);
-  read_size(in);
-  require(in, !read_size(in), "it has state, which needs the Python runtime");
+}
+
+static void read_start_size(decoder *in, void *item) {
+  start_size *out = item;
+  out->size = read_size(in);
+  out->is_open = read_size(in);
+  out->input = read_optional(in);
+  out->axis = read_size(in);
+}
+
+static void read_tie(decoder *in, void *item) {
+  tie *out = item;
+  out->plan = read_size(in);
+  out->output = read_size(in);
+  out->input = read_size(in);
+  out->axis = read_optional(in);
+  out->in_place = read_size(in);
+  READ_LIST(in, out->starts, read_start_size);
+}
+
+static void read_ties(decoder *in, artifact *whole) {
+  LIST(const tie) ties;
+  READ_LIST(in, ties, read_tie);
+  for (size_t i = 0; i < ties.count; i++) {
+    size_t number = ties.at[i].plan;
+    bool in_order = number < whole->plans.count && (!i || ties.at[i - 1].plan <= number);
+    if (!require(in, in_order, "a tie is out of order, or has no plan")) return;
+    plan *owner = (plan *)&whole->plans.at[number];
+    if (!owner->ties.count++) owner->ties.at = &ties.at[i];
+  }
 }
 
 static bool damaged(const char *name, const char *problem, clmlc_error *error) {
@@ -332,7 +362,12 @@ bool clmlc_read_artifact(span file, const char *name, artifact *out, clmlc_error
   READ_LIST(&in, out->variants, read_variant);
   READ_LIST(&in, out->plans, read_plan);
   READ_LIST(&in, out->constants, read_constant);
-  if (little_endian(in.file + VERSION_AT, 4) >= 2) read_sizings(&in, out);
+  if (little_endian(in.file + VERSION_AT, 4) >= 2) {
+    read_sizings(&in, out);
+    read_ties(&in, out);
+  }
   const char *problem = in.problem ? in.problem : clmlc_artifact_problem(out);
-  return !problem || damaged(name, problem, error);
+  if (problem) return damaged(name, problem, error);
+  for (size_t i = 0; i < out->plans.count; i++) clmlc_put_state_last((plan *)&out->plans.at[i]);
+  return true;
 }

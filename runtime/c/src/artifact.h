@@ -87,6 +87,7 @@ typedef struct {
   size_t block_axis, block_size;
   size_t width, height, image, row_pitch; /* The width of a buffer is 0. */
   const sized_tensor *sized;              /* NULL unless its plan's sizing lists it. */
+  bool in_state;                          /* It lies in the memory of the session's state. */
 } tensor;
 
 typedef struct {
@@ -120,6 +121,20 @@ typedef struct {
   size_list inputs, outputs;
 } region;
 
+/* The size of one axis of state that nothing has set. In a run, that of `input`'s `axis`, if any.
+ */
+typedef struct {
+  size_t size, is_open, input, axis;
+} start_size;
+
+/* An output that the next run takes as an input. */
+typedef struct {
+  size_t plan, output, input;
+  size_t axis; /* The model's axis that grows, which the plan has first; or NONE. */
+  size_t in_place;
+  LIST(const start_size) starts;
+} tie;
+
 typedef struct {
   const char *target, *precision;
   size_t kind, vector_lanes;
@@ -132,6 +147,7 @@ typedef struct {
   LIST(const region) regions;
   LIST(const image) images;
   LIST(const check) checks;
+  LIST(const tie) ties;
   const sizing *sizing; /* NULL if no size varies. */
 } plan;
 

@@ -10,6 +10,7 @@
 #include "room.h"
 #include "signatures.h"
 #include "spellings.h"
+#include "state.h"
 #include "weights.h"
 
 /* What the executables of one session share. */
@@ -18,6 +19,7 @@ typedef struct {
   device on;
   resources owned;
   weights constants;
+  state kept;
   cache binaries;
   spellings chosen;
   native_library clml;
@@ -34,8 +36,10 @@ typedef struct {
   const plan *source; /* NULL until it has been loaded. If sizes vary, it is that of `sizes`. */
   room sizes;
   resources owned;
-  resources placed;  /* The memory of its tensors. */
-  resources retired; /* Outgrown memory, in which this run's inputs may still lie. */
+  resources placed;   /* The memory of its tensors. */
+  resources retired;  /* Outgrown memory, in which this run's inputs may still lie. */
+  bool is_connected;  /* Its kernels and native regions have the memory in `places`. */
+  size_t state_moves; /* As of then. */
   span *inputs;
   place *places;          /* By tensor. */
   cl_kernel *kernels;     /* By step. NULL for one that is not launched. */
@@ -53,7 +57,7 @@ void clmlc_unload(executable *loaded);
 /* Gets ready for inputs that clmlc_match_inputs has just found to fit. */
 bool clmlc_take_inputs(executable *loaded, const clmlc_tensor *inputs, clmlc_error *error);
 
-/* From those inputs to `loaded->outputs`. `run` is NULL unless profiling. */
+/* From those inputs to `loaded->outputs` and the new state. `run` is NULL unless profiling. */
 bool clmlc_execute(executable *loaded, trace *run, clmlc_error *error);
 
 #endif

@@ -2,7 +2,7 @@
 #include "executable.h"
 
 static bool write_inputs(executable *loaded, trace *run, clmlc_error *error) {
-  for (size_t i = 0; i < loaded->source->inputs.count; i++) {
+  for (size_t i = 0; i < given_count(loaded->source); i++) {
     const port *end = &loaded->source->inputs.at[i];
     uint64_t start = run ? clmlc_now_ns() : 0;
     span contents = loaded->inputs[i];
@@ -78,7 +78,7 @@ static bool pass_checks(executable *loaded, clmlc_error *error) {
 }
 
 static bool read_outputs(executable *loaded, trace *run, clmlc_error *error) {
-  for (size_t i = 0; i < loaded->source->outputs.count; i++) {
+  for (size_t i = 0; i < returned_count(loaded->source); i++) {
     if (!loaded->copies[i]) continue;
     const port *end = &loaded->source->outputs.at[i];
     uint64_t start = run ? clmlc_now_ns() : 0;
@@ -99,5 +99,7 @@ bool clmlc_execute(executable *loaded, trace *run, clmlc_error *error) {
   /* Even after a failure, nothing may be left in flight. */
   cl_int status = on->api.clFinish(on->queue);
   return enqueued && clmlc_driver_did(on, status, "run the model", error) &&
-         pass_checks(loaded, error) && read_outputs(loaded, run, error);
+         pass_checks(loaded, error) && read_outputs(loaded, run, error) &&
+         clmlc_commit_state(&loaded->shared->kept, &loaded->shared->contents, loaded->source,
+                            loaded->places, error);
 }

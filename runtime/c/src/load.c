@@ -130,14 +130,14 @@ static bool bind_arguments(executable *loaded, clmlc_error *error) {
 
 static bool prepare_outputs(executable *loaded, clmlc_error *error) {
   const plan *source = loaded->source;
-  for (size_t i = 0; i < source->outputs.count; i++) {
+  for (size_t i = 0; i < returned_count(source); i++) {
     size_t number = source->outputs.at[i].tensor;
     const tensor *value = &source->tensors.at[number];
     clmlc_tensor *output = &loaded->outputs[i];
     *output = loaded->chosen->signature.outputs[i];
     loaded->copies[i] = NULL;
     /* An input's buffer is copied, because the caller may feed it back as another input. */
-    if (loaded->places[number].host && value->storage != STORAGE_INPUT) {
+    if (loaded->places[number].host && value->storage != STORAGE_INPUT && !value->in_state) {
       output->data = loaded->places[number].host;
       continue;
     }
@@ -170,7 +170,12 @@ bool clmlc_load(engine *shared, const candidate *chosen, executable *out, clmlc_
     loaded =
         loaded && build(out, error) && clmlc_start_room(&out->owned, source, &out->sizes, error);
     if (loaded) out->source = &out->sizes.sized;
+  } else if (source->ties.count) {
+    loaded = loaded && build(out, error) &&
+             clmlc_place_tensors(&out->placed, source, out->places, error) &&
+             prepare_outputs(out, error);
   } else {
+    out->is_connected = true;
     loaded = loaded && clmlc_place_tensors(&out->placed, source, out->places, error) &&
              choose_native_regions(out, error) && build(out, error) && bind_arguments(out, error) &&
              prepare_outputs(out, error);
@@ -185,6 +190,7 @@ static void release_native_regions(executable *loaded) {
     loaded->natives[i].handle = NULL;
   }
   loaded->report_count = 0;
+  loaded->is_connected = false;
 }
 
 /* Leaves no memory in `placed` on failure. */
@@ -193,12 +199,9 @@ static bool place_anew(executable *loaded, const int64_t *highest, clmlc_error *
   const capabilities *offers = &loaded->shared->on.offers;
   sizes->has_memory = clmlc_grow_room(sizes, loaded->chosen->numbers, highest, offers, error) &&
                       clmlc_place_tensors(&loaded->placed, loaded->source, loaded->places, error) &&
-                      choose_native_regions(loaded, error) && bind_arguments(loaded, error) &&
                       prepare_outputs(loaded, error);
-  if (sizes->has_memory) return true;
-  release_native_regions(loaded);
-  clmlc_release_all(&loaded->placed);
-  return false;
+  if (!sizes->has_memory) clmlc_release_all(&loaded->placed);
+  return sizes->has_memory;
 }
 
 /* Failing that, forgets what earlier runs needed, and tries for just this one. */
@@ -233,11 +236,10 @@ static bool resize(executable *loaded, clmlc_error *error) {
       !(clmlc_room_holds(sizes, numbers) || grow(loaded, error)) ||
       !clmlc_set_sizes(sizes, &loaded->shared->contents, numbers, error) ||
       !write_symbols(loaded, error)) {
-    clmlc_release_all(&loaded->retired);
     return false;
   }
-  for (size_t i = 0; i < source->outputs.count; i++) {
-    const tensor *value = &source->tensors.at[source->outputs.at[i].tensor];
+  for (size_t i = 0; i < returned_count(source); i++) {
+    const tensor *value = output_tensor(source, i);
     loaded->outputs[i].shape = value->shape.at;
     loaded->outputs[i].bytes = clmlc_stored_bytes(value);
   }
@@ -245,12 +247,24 @@ static bool resize(executable *loaded, clmlc_error *error) {
   return true;
 }
 
+static bool connect_memory(executable *loaded, clmlc_error *error) {
+  state *kept = &loaded->shared->kept;
+  if (!clmlc_lend_state(kept, loaded->source, loaded->places, error)) return false;
+  if (loaded->is_connected && loaded->state_moves == kept->moves) return true;
+  release_native_regions(loaded);
+  loaded->is_connected = choose_native_regions(loaded, error) && bind_arguments(loaded, error);
+  loaded->state_moves = kept->moves;
+  return loaded->is_connected;
+}
+
 bool clmlc_take_inputs(executable *loaded, const clmlc_tensor *inputs, clmlc_error *error) {
   /* They may be the last run's outputs, which a new size overwrites. */
-  for (size_t i = 0; i < loaded->source->inputs.count; i++) {
+  for (size_t i = 0; i < given_count(loaded->source); i++) {
     loaded->inputs[i] = (span){inputs[i].data, inputs[i].bytes};
   }
-  return !loaded->source->sizing || resize(loaded, error);
+  bool ready = (!loaded->source->sizing || resize(loaded, error)) && connect_memory(loaded, error);
+  if (!ready) clmlc_release_all(&loaded->retired);
+  return ready;
 }
 
 void clmlc_unload(executable *loaded) {

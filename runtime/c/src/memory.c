@@ -99,7 +99,7 @@ typedef struct {
   resources *owner;
   const plan *source;
   place arena;
-  bool overlay; /* Images lie over the arena. */
+  bool overlay;    /* Images lie over the arena. */
   size_t *offsets; /* By tensor: where it lies on this device. */
   size_t growth;   /* Of the arena, by those offsets. */
 } layout;
@@ -190,7 +190,7 @@ bool clmlc_place_tensors(resources *owner, const plan *source, place *places, cl
         distinct[distinct_count++] = i;
         placed = place_in_arena(&in, i, &places[i], error);
       }
-    } else if (tensors[i].storage != STORAGE_CONSTANT) {
+    } else if (tensors[i].storage != STORAGE_CONSTANT && !tensors[i].in_state) {
       placed = clmlc_create_buffer(owner, tensors[i].nbytes, &places[i], error);
     }
   }
@@ -217,4 +217,11 @@ bool clmlc_read_buffer(const device *on, place from, void *to, size_t size, clml
   cl_int status =
       on->api.clEnqueueReadBuffer(on->queue, from.handle, CL_TRUE, 0, size, to, 0, NULL, NULL);
   return clmlc_driver_did(on, status, "return a tensor", error);
+}
+
+bool clmlc_copy_buffer(const device *on, place from, place to, size_t size, clmlc_error *error) {
+  if (!size || from.host) return clmlc_write_buffer(on, to, (span){from.host, size}, error);
+  cl_int status =
+      on->api.clEnqueueCopyBuffer(on->queue, from.handle, to.handle, 0, 0, size, 0, NULL, NULL);
+  return clmlc_driver_did(on, status, "copy a tensor", error);
 }

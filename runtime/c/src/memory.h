@@ -20,11 +20,14 @@ bool clmlc_create_part(resources *owner, place whole, size_t offset, size_t size
 bool clmlc_create_image(resources *owner, image form, const void *texels, place *out,
                         clmlc_error *error);
 
-/* Fills in `places`, by tensor number, for all but constants. */
+/* Fills in `places`, by tensor number, for all but constants and state. */
 bool clmlc_place_tensors(resources *owner, const plan *source, place *places, clmlc_error *error);
 
 /* Both wait for the copy. If the memory is shared, the queue must be idle. */
 bool clmlc_write_buffer(const device *on, place to, span contents, clmlc_error *error);
 bool clmlc_read_buffer(const device *on, place from, void *to, size_t size, clmlc_error *error);
+
+/* The copy is done once the queue has finished. */
+bool clmlc_copy_buffer(const device *on, place from, place to, size_t size, clmlc_error *error);
 
 #endif

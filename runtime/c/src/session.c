@@ -33,13 +33,17 @@ static bool choose_signatures(clmlc_session *session, const char *target, clmlc_
     }
     session->signatures[i] = made->signature;
   }
+  state *kept = &session->shared.kept;
+  bool started = clmlc_start_state(owned, session->candidates->source, kept, error);
   session->description = (clmlc_description){.device = session->shared.on.description,
                                              .target = session->candidates->source->target,
                                              .precision = session->candidates->source->precision,
                                              .clml = session->shared.clml.note.text,
                                              .signature_count = count,
-                                             .signatures = session->signatures};
-  return true;
+                                             .signatures = session->signatures,
+                                             .state_count = kept->count,
+                                             .state_names = kept->names};
+  return started;
 }
 
 /* Loads a signature if need be, and gets it ready for `inputs`, unless they are NULL. */
@@ -141,8 +145,8 @@ clmlc_status clmlc_run(clmlc_session *session, const clmlc_tensor *inputs, size_
   if (!session || (input_count && !inputs) || !outputs) return null_argument(__func__, error);
   clmlc_error found;
   size_t match;
-  if (!clmlc_match_inputs(session->candidates, session->description.signature_count, inputs,
-                          input_count, &match, &found) ||
+  if (!clmlc_match_inputs(session->candidates, session->description.signature_count,
+                          &session->shared.kept, inputs, input_count, &match, &found) ||
       !make_current(session, match, inputs, &found)) {
     return conclude(false, &found, error);
   }
@@ -152,8 +156,36 @@ clmlc_status clmlc_run(clmlc_session *session, const clmlc_tensor *inputs, size_
   if (!clmlc_execute(loaded, run, &found)) return conclude(false, &found, error);
   if (run) run->stop_ns = clmlc_now_ns();
   *outputs = loaded->outputs;
-  if (output_count) *output_count = loaded->source->outputs.count;
+  if (output_count) *output_count = returned_count(loaded->source);
   return conclude(true, &found, error);
+}
+
+size_t clmlc_state_length(const clmlc_session *session) {
+  return session ? clmlc_cache_length(&session->shared.kept) : 0;
+}
+
+void clmlc_reset_state(clmlc_session *session) {
+  if (session) clmlc_forget_state(&session->shared.kept);
+}
+
+clmlc_status clmlc_rewind_state(clmlc_session *session, size_t length, clmlc_error *error) {
+  if (!session) return null_argument(__func__, error);
+  clmlc_error found;
+  return conclude(clmlc_shorten_caches(&session->shared.kept, length, &found), &found, error);
+}
+
+clmlc_status clmlc_get_state(clmlc_session *session, const char *name, clmlc_tensor *value,
+                             clmlc_error *error) {
+  if (!session || !name || !value) return null_argument(__func__, error);
+  clmlc_error found;
+  return conclude(clmlc_read_slot(&session->shared.kept, name, value, &found), &found, error);
+}
+
+clmlc_status clmlc_set_state(clmlc_session *session, const char *name, const clmlc_tensor *value,
+                             clmlc_error *error) {
+  if (!session || !name || !value) return null_argument(__func__, error);
+  clmlc_error found;
+  return conclude(clmlc_write_slot(&session->shared.kept, name, value, &found), &found, error);
 }
 
 clmlc_status clmlc_profile(clmlc_session *session, const char **json, clmlc_error *error) {
@@ -179,6 +211,7 @@ void clmlc_close(clmlc_session *session) {
     clmlc_unload(&session->executables[i]);
   }
   clmlc_close_native(&shared->clml);
+  clmlc_release_state(&shared->kept);
   clmlc_release_all(&shared->owned);
   clmlc_close_device(&shared->on);
   clmlc_unmap_file(&session->mapping);

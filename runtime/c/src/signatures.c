@@ -1,9 +1,5 @@
 #include "signatures.h"
 
-static const tensor *input_tensor(const plan *owner, size_t input) {
-  return &owner->tensors.at[owner->inputs.at[input].tensor];
-}
-
 static bool axis_varies(const plan *owner, const tensor *value, size_t axis) {
   return value->sized && !clmlc_is_constant(owner->sizing, value->sized->shape.at[axis]);
 }
@@ -59,7 +55,9 @@ bool clmlc_make_candidate(resources *owner, const artifact *contents, const vari
   const plan *held = &contents->plans.at[source->plan];
   size_t input_count = held->inputs.count, count = input_count + held->outputs.count;
   clmlc_tensor *tensors = clmlc_allocate(owner, count, sizeof *tensors, error);
-  if (!tensors) return false;
+  out->joined = clmlc_allocate(owner, input_count, sizeof *out->joined, error);
+  out->state_shapes = clmlc_allocate(owner, held->ties.count, sizeof *out->state_shapes, error);
+  if (!tensors || !out->joined || !out->state_shapes) return false;
   for (size_t i = 0; i < count; i++) {
     const port *end = i < input_count ? &held->inputs.at[i] : &held->outputs.at[i - input_count];
     if (!describe_port(owner, held, end, &tensors[i], error)) return false;
@@ -68,9 +66,15 @@ bool clmlc_make_candidate(resources *owner, const artifact *contents, const vari
     return clmlc_fail(error, CLMLC_ERROR_ARTIFACT,
                       "the artifact fixes an input that it does not have; compile it again");
   }
+  for (size_t i = given_count(held); i < input_count; i++) {
+    if (!tensors[i].data) continue;
+    return clmlc_fail(error, CLMLC_ERROR_UNSUPPORTED,
+                      "the value of the state '%s' was compiled in; compile without tying it",
+                      tensors[i].name);
+  }
   out->source = held;
   out->signature =
-      (clmlc_signature){input_count, tensors, held->outputs.count, tensors + input_count};
+      (clmlc_signature){given_count(held), tensors, returned_count(held), tensors + input_count};
   return !held->sizing || evaluate_ends(owner, out, error);
 }
 
@@ -89,9 +93,25 @@ clmlc_range clmlc_range_of(const candidate *held, size_t input, size_t axis) {
   return (clmlc_range){smaller(first, last), larger(first, last)};
 }
 
-static void add_given(clmlc_error *error, const clmlc_tensor *value) {
+/* Messages have the axes in the model's order. */
+static size_t growing_axis(const candidate *held, size_t input) {
+  size_t first = held->signature.input_count;
+  return input < first ? NONE : held->source->ties.at[input - first].axis;
+}
+
+static size_t declared_axis(const candidate *held, size_t input, size_t stored) {
+  size_t axis = 0;
+  while (stored_axis(growing_axis(held, input), axis) != stored) axis++;
+  return axis;
+}
+
+static void add_given(clmlc_error *error, const candidate *held, size_t input) {
+  const clmlc_tensor *value = &held->joined[input];
   clmlc_add(error, "%s[", value->dtype);
-  for (size_t i = 0; i < value->rank; i++) clmlc_add(error, "%s%zu", i ? "x" : "", value->shape[i]);
+  for (size_t axis = 0; axis < value->rank; axis++) {
+    clmlc_add(error, "%s%zu", axis ? "x" : "",
+              value->shape[stored_axis(growing_axis(held, input), axis)]);
+  }
   clmlc_add(error, "]");
 }
 
@@ -99,7 +119,7 @@ static void add_expected(clmlc_error *error, const candidate *held, size_t input
   const clmlc_tensor *expected = &held->signature.inputs[input];
   clmlc_add(error, "%s[", expected->dtype);
   for (size_t axis = 0; axis < expected->rank; axis++) {
-    clmlc_range sizes = clmlc_range_of(held, input, axis);
+    clmlc_range sizes = clmlc_range_of(held, input, stored_axis(growing_axis(held, input), axis));
     clmlc_add(error, "%s%zu", axis ? "x" : "", sizes.low);
     if (sizes.high != sizes.low) clmlc_add(error, "..%zu", sizes.high);
   }
@@ -109,28 +129,31 @@ static void add_expected(clmlc_error *error, const candidate *held, size_t input
 /* The functions on differences return whether there is one, and add it to `reasons`. */
 
 static void name_input(clmlc_error *reasons, const candidate *held, size_t input) {
-  clmlc_add(reasons, "\n  input %zu, '%s', ", input, held->signature.inputs[input].name);
+  const char *name = held->signature.inputs[input].name;
+  if (input < held->signature.input_count) {
+    clmlc_add(reasons, "\n  input %zu, '%s', ", input, name);
+  } else {
+    clmlc_add(reasons, "\n  the state '%s' ", name);
+  }
 }
 
-static bool wrong_type(const candidate *held, const clmlc_tensor *inputs, size_t input,
-                       clmlc_error *reasons) {
+static bool wrong_type(const candidate *held, size_t input, clmlc_error *reasons) {
   name_input(reasons, held, input);
   clmlc_add(reasons, "is ");
-  add_given(reasons, &inputs[input]);
+  add_given(reasons, held, input);
   clmlc_add(reasons, " and should be ");
   add_expected(reasons, held, input);
   return true;
 }
 
-static bool input_differs(const candidate *held, const clmlc_tensor *inputs, size_t input,
-                          clmlc_error *reasons) {
-  const clmlc_tensor *given = &inputs[input], *expected = &held->signature.inputs[input];
+static bool input_differs(const candidate *held, size_t input, clmlc_error *reasons) {
+  const clmlc_tensor *given = &held->joined[input], *expected = &held->signature.inputs[input];
   const tensor *value = input_tensor(held->source, input);
   bool same = same_text(given->dtype, expected->dtype) && given->rank == expected->rank;
   for (size_t axis = 0; same && axis < given->rank; axis++) {
     same = axis_varies(held->source, value, axis) || given->shape[axis] == expected->shape[axis];
   }
-  if (!same) return wrong_type(held, inputs, input, reasons);
+  if (!same) return wrong_type(held, input, reasons);
   if (!expected->data || (given->bytes == expected->bytes &&
                           (!given->bytes || !memcmp(given->data, expected->data, given->bytes)))) {
     return false;
@@ -140,30 +163,31 @@ static bool input_differs(const candidate *held, const clmlc_tensor *inputs, siz
   return true;
 }
 
-static bool sizes_differ(const candidate *held, const clmlc_tensor *inputs, clmlc_error *reasons) {
+static bool sizes_differ(const candidate *held, clmlc_error *reasons) {
+  const clmlc_tensor *inputs = held->joined;
   const sizing *rules = held->source->sizing;
   for (size_t i = 0; i < rules->symbols.count; i++) {
     const symbol *each = &rules->symbols.at[i];
     size_t size = inputs[each->port].shape[each->axis];
     if (size < each->low || size > each->high) {
-      wrong_type(held, inputs, each->port, reasons);
-      clmlc_add(reasons, ": its axis %zu is outside the range %zu..%zu", each->axis, each->low,
-                each->high);
+      wrong_type(held, each->port, reasons);
+      clmlc_add(reasons, ": its axis %zu is outside the range %zu..%zu",
+                declared_axis(held, each->port, each->axis), each->low, each->high);
       return true;
     }
     held->numbers[i] = (int64_t)size;
   }
   clmlc_evaluate(rules, held->numbers);
-  for (size_t i = 0; i < held->signature.input_count; i++) {
+  for (size_t i = 0; i < held->source->inputs.count; i++) {
     size_list formulas = input_tensor(held->source, i)->sized->shape;
     for (size_t axis = 0; axis < formulas.count; axis++) {
       int64_t wanted = held->numbers[formulas.at[axis]];
       if (wanted >= 0 && (uint64_t)wanted == inputs[i].shape[axis]) continue;
       name_input(reasons, held, i);
       clmlc_add(reasons, "is ");
-      add_given(reasons, &inputs[i]);
-      clmlc_add(reasons, ", and the other sizes need its axis %zu to be %lld", axis,
-                (long long)wanted);
+      add_given(reasons, held, i);
+      clmlc_add(reasons, ", and the other sizes need its axis %zu to be %lld",
+                declared_axis(held, i, axis), (long long)wanted);
       return true;
     }
   }
@@ -173,21 +197,36 @@ static bool sizes_differ(const candidate *held, const clmlc_tensor *inputs, clml
   for (size_t i = 0; i < rules->symbols.count; i++) {
     const symbol *each = &rules->symbols.at[i];
     clmlc_add(reasons, "%s %s (axis %zu of '%s') is %lld", i ? "," : ", where", each->name,
-              each->axis, held->signature.inputs[each->port].name, (long long)held->numbers[i]);
+              declared_axis(held, each->port, each->axis), held->signature.inputs[each->port].name,
+              (long long)held->numbers[i]);
   }
   return true;
 }
 
-static bool differ(const candidate *held, const clmlc_tensor *inputs, size_t count,
-                   clmlc_error *reasons) {
+static void join_state(const candidate *held, const state *kept, size_t number) {
+  const tie *rules = &held->source->ties.at[number];
+  const slot *each = &kept->slots[number];
+  clmlc_slot_shape(each, rules, held->joined, held->state_shapes[number]);
+  held->joined[rules->input] =
+      (clmlc_tensor){.dtype = each->dtype, .rank = each->rank, .shape = held->state_shapes[number]};
+}
+
+static bool differ(const candidate *held, const state *kept, const clmlc_tensor *inputs,
+                   size_t count, clmlc_error *reasons) {
   if (count != held->signature.input_count) {
     clmlc_add(reasons, "\n  %zu inputs were given, for %zu", count, held->signature.input_count);
+    if (kept->count) clmlc_add(reasons, "; the session supplies the state");
     return true;
   }
-  for (size_t i = 0; i < count; i++) {
-    if (input_differs(held, inputs, i, reasons)) return true;
+  for (size_t i = 0; i < held->source->inputs.count; i++) {
+    if (i < count) {
+      held->joined[i] = inputs[i];
+    } else {
+      join_state(held, kept, i - count);
+    }
+    if (input_differs(held, i, reasons)) return true;
   }
-  return held->source->sizing && sizes_differ(held, inputs, reasons);
+  return held->source->sizing && sizes_differ(held, reasons);
 }
 
 /* A program that was written for fixed sizes passes a signature's tensor on, with its own data. */
@@ -220,7 +259,11 @@ static bool check_input(const clmlc_tensor *input, size_t position, clmlc_error 
   return true;
 }
 
-bool clmlc_match_inputs(const candidate *candidates, size_t candidate_count,
+static size_t symbol_count(const candidate *held) {
+  return held->source->sizing ? held->source->sizing->symbols.count : 0;
+}
+
+bool clmlc_match_inputs(const candidate *candidates, size_t candidate_count, const state *kept,
                         const clmlc_tensor *inputs, size_t input_count, size_t *match,
                         clmlc_error *error) {
   for (size_t i = 0; i < input_count; i++) {
@@ -230,14 +273,14 @@ bool clmlc_match_inputs(const candidate *candidates, size_t candidate_count,
     if (!check_input(&inputs[i], i, error)) return false;
   }
   clmlc_error reasons = {CLMLC_OK, ""};
-  for (int varies = 0; varies <= 1; varies++) {
-    for (*match = 0; *match < candidate_count; ++*match) {
-      const candidate *each = &candidates[*match];
-      if ((each->source->sizing != NULL) != varies) continue;
-      if (!differ(each, inputs, input_count, &reasons)) return true;
-    }
+  *match = NONE;
+  for (size_t c = 0; c < candidate_count; c++) {
+    bool is_better =
+        *match == NONE || symbol_count(&candidates[c]) < symbol_count(&candidates[*match]);
+    if (is_better && !differ(&candidates[c], kept, inputs, input_count, &reasons)) *match = c;
   }
-  return clmlc_fail(error, CLMLC_ERROR_INPUT,
+  return *match != NONE ||
+         clmlc_fail(error, CLMLC_ERROR_INPUT,
                     "the inputs are not those that the artifact was compiled for:%s",
                     reasons.message);
 }

@@ -1,6 +1,7 @@
 /* Checks that a decoded artifact is consistent, before any driver sees it.
  * Each function returns the first problem that it finds, or NULL. */
 #include "formulas.h"
+#include "ties.h"
 
 #define REQUIRE(condition, problem)   \
   do {                                \
@@ -138,6 +139,25 @@ static const char *regions_problem(const plan *owner) {
   return position == owner->steps.count ? NULL : "its regions do not cover its steps";
 }
 
+static const char *tie_problem(const plan *owner, const tie *each) {
+  REQUIRE(each->input < owner->inputs.count && each->output < owner->outputs.count,
+          "a tied port does not exist");
+  const tensor *past = input_tensor(owner, each->input);
+  const tensor *present = output_tensor(owner, each->output);
+  REQUIRE(past->storage == STORAGE_INPUT && present->storage != STORAGE_HOST &&
+              same_text(past->dtype, present->dtype) && past->shape.count == present->shape.count,
+          "tied tensors differ");
+  REQUIRE(each->axis == NONE || each->axis < past->shape.count, "state grows along no axis");
+  if (!each->in_place) return NULL;
+  REQUIRE(each->in_place == 1 && each->axis != NONE && present->storage == STORAGE_OUTPUT &&
+              present->shape.at[0] >= past->shape.at[0],
+          "a tie is malformed");
+  for (size_t axis = 1; axis < past->shape.count; axis++) {
+    REQUIRE(present->shape.at[axis] == past->shape.at[axis], "a tie is malformed");
+  }
+  return NULL;
+}
+
 const char *clmlc_plan_problem(const artifact *whole, const plan *owner) {
   REQUIRE(owner->kind <= KIND_GPU, "its target is unclear");
   REQUIRE(all_below(owner->constants, whole->constants.count), "a constant does not exist");
@@ -153,6 +173,9 @@ const char *clmlc_plan_problem(const artifact *whole, const plan *owner) {
     REQUIRE_SOUND(step_problem(owner, &owner->steps.at[i]));
   }
   REQUIRE_SOUND(ports_problem(owner));
+  for (size_t i = 0; i < owner->ties.count; i++) {
+    REQUIRE_SOUND(tie_problem(owner, &owner->ties.at[i]));
+  }
   return regions_problem(owner);
 }
 
@@ -229,12 +252,65 @@ static const char *sizing_problem(const plan *owner) {
   return symbols_problem(owner);
 }
 
+static const char *starts_problem(const plan *owner, const tie *each) {
+  const char *problem = "the first shape of state is malformed";
+  REQUIRE(each->starts.count == input_tensor(owner, each->input)->shape.count, problem);
+  for (size_t axis = 0; axis < each->starts.count; axis++) {
+    const start_size *start = &each->starts.at[axis];
+    REQUIRE(start->is_open <= 1, problem);
+    if (start->input == NONE) continue;
+    REQUIRE(start->is_open && start->input < owner->inputs.count &&
+                start->axis < input_tensor(owner, start->input)->shape.count,
+            problem);
+    for (size_t i = 0; i < owner->ties.count; i++) {
+      REQUIRE(owner->ties.at[i].input != start->input, problem);
+    }
+  }
+  return NULL;
+}
+
+/* Each tie has memory of its own, which only it changes. */
+static const char *state_problem(const plan *owner) {
+  for (size_t i = 0; i < owner->ties.count; i++) {
+    const tie *each = &owner->ties.at[i];
+    const tensor *past = input_tensor(owner, each->input);
+    const tensor *present = output_tensor(owner, each->output);
+    for (const tie *other = owner->ties.at; other < each; other++) {
+      REQUIRE(other->input != each->input, "an input is tied twice");
+      REQUIRE(other->output != each->output && !(other->in_place && each->in_place &&
+                                                 output_tensor(owner, other->output) == present),
+              "an output is tied twice");
+    }
+    for (size_t input = 0; input < owner->inputs.count; input++) {
+      REQUIRE(input == each->input || input_tensor(owner, input) != past,
+              "state is another input too");
+    }
+    REQUIRE_SOUND(starts_problem(owner, each));
+  }
+  return NULL;
+}
+
+static const char *same_state_problem(const plan *first, const plan *other) {
+  const char *problem = "variants differ in state";
+  REQUIRE(first->ties.count == other->ties.count, problem);
+  for (size_t i = 0; i < first->ties.count; i++) {
+    const tie *a = &first->ties.at[i], *b = &other->ties.at[i];
+    REQUIRE(
+        a->axis == b->axis && a->starts.count == b->starts.count &&
+            same_text(first->inputs.at[a->input].name, other->inputs.at[b->input].name) &&
+            same_text(input_tensor(first, a->input)->dtype, input_tensor(other, b->input)->dtype),
+        problem);
+  }
+  return NULL;
+}
+
 static const char *variant_problem(const artifact *whole, const variant *each) {
   REQUIRE(each->plan < whole->plans.count, "a plan does not exist");
   for (size_t i = 0; i < each->fixed.count; i++) {
     REQUIRE(each->fixed.at[i].constant < whole->constants.count, "a constant does not exist");
   }
-  return NULL;
+  return same_state_problem(&whole->plans.at[whole->variants.at->plan],
+                            &whole->plans.at[each->plan]);
 }
 
 const char *clmlc_artifact_problem(const artifact *contents) {
@@ -250,6 +326,7 @@ const char *clmlc_artifact_problem(const artifact *contents) {
     const plan *each = &contents->plans.at[i];
     REQUIRE_SOUND(clmlc_plan_problem(contents, each));
     if (each->sizing) REQUIRE_SOUND(sizing_problem(each));
+    REQUIRE_SOUND(state_problem(each));
   }
   for (size_t i = 0; i < contents->variants.count; i++) {
     REQUIRE_SOUND(variant_problem(contents, &contents->variants.at[i]));

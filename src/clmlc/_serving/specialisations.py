@@ -91,7 +91,7 @@ class Specialisations:
 
         def value_of(name: str) -> Array | None:
             if name in self.store.ties:
-                return self.store.read(name)
+                return self.store.joined(name)
             return own_copy(values[name]) if name in values else None
 
         fixed = self._wants_fixed_sizes(shapes)

@@ -12,6 +12,7 @@ from clmlc._compiling.options import Shapes
 from clmlc._serving.feeds import Feeds, own_copy
 from clmlc.errors import Error
 from clmlc.runtime.artifact.contents import Signature
+from clmlc.runtime.artifact.ties import starts_of
 from clmlc.runtime.devices.forks import DriverLock
 from clmlc.runtime.dtypes import Array, element_dtype
 from clmlc.runtime.execution.engine import Engine
@@ -48,53 +49,48 @@ class Store:
         """The tensors that have been set since the last reset."""
         self.turn = DriverLock() if ties else contextlib.nullcontext()
         """A run holds it from choosing a plan for the state's shapes until that plan has run."""
-        self._engine = engine
-        self._declared = {each.name: each.shape for each in signature.outputs}
+        self._engine, self._signature = engine, signature
         self._slots: dict[str, Slot] = {}
 
     def join(self, values: dict[str, Any], shapes: Shapes) -> Shapes:
         """Adds the state to a run's `values`, and gives all their shapes."""
         for name in self.ties.keys() - self.started.keys():
-            self.write(name, self._initial(self.ties[name], shapes))
-        values |= self.started
+            self._fill(name, self._initial(self.ties[name], shapes))
+        values |= self._slots
         return {**shapes, **{x: tie.declared(values[x].shape) for x, tie in self.ties.items()}}
 
+    def keep(self) -> None:
+        """After a run that succeeded. Until then, the next may start with other sizes."""
+        self.started |= self._slots
+
     def read(self, name: str) -> Array:
-        tie = self.ties[name]
-        if name not in self.started:
-            return self._initial(tie, {})
+        return self.joined(name) if name in self.started else self._initial(self.ties[name], {})
+
+    def joined(self, name: str) -> Array:
+        """The value that `join` gave."""
+        axis = self.ties[name].axis
         with self._on_device():
-            stored = self.started[name].read()
-        return np.ascontiguousarray(np.moveaxis(stored, 0, tie.axis)) if tie.axis else stored
+            stored = self._slots[name].read()
+        return np.ascontiguousarray(np.moveaxis(stored, 0, axis)) if axis else stored
 
     def write(self, name: str, value: Array) -> None:
+        self._fill(name, value)
+        self.started[name] = self._slots[name]
+
+    def _fill(self, name: str, value: Array) -> None:
         engine, axis = self._engine, self.ties[name].axis
         with self._on_device():
             if name not in self._slots:
                 self._slots[name] = Slot(engine.allocator, engine.queue, value.dtype)
             self._slots[name].write(np.moveaxis(value, axis, 0) if axis else value)
-        self.started[name] = self._slots[name]
 
     def _initial(self, tie: Tie, shapes: Shapes) -> Array:
-        """An open size is that of its namesake among the inputs. Failing that it is 0 if the output
-        has another name for it, as for a cache's length, and else 1, as for a batch."""
-        named = {
-            label: size
-            for name, shape in shapes.items()
-            for label, size in zip(self.arguments[name].shape or (), shape or (), strict=False)
-            if isinstance(label, str)
-        }
-        past = self.arguments[tie.input]
-        later = dict(enumerate(self._declared[tie.output] or ()))
-
-        def size(axis: int, label: int | str | None) -> int:
-            if isinstance(label, int) or axis == tie.axis:
-                return label if isinstance(label, int) else 0
-            is_renamed = label and isinstance(later.get(axis), str) and later[axis] != label
-            return named.get(label or "", 0 if is_renamed and tie.axis is None else 1)
-
-        shape = [size(axis, label) for axis, label in enumerate(past.shape or ())]
-        return np.zeros(shape, element_dtype(past.type))
+        given = {name: shape for name, shape in shapes.items() if shape}
+        shape = [
+            given[start.namesake[0]][start.namesake[1]] if start.namesake else start.size
+            for start in starts_of(self._signature, tie, given)
+        ]
+        return np.zeros(shape, element_dtype(self.arguments[tie.input].type))
 
     @contextlib.contextmanager
     def _on_device(self) -> Generator[None]:
