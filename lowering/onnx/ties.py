@@ -4,7 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any, cast
 
-from onnx import ModelProto, NodeProto
+import numpy as np
+from onnx import GraphProto, ModelProto
+from onnx.helper import np_dtype_to_tensor_dtype
 
 from clmlc._common.spelling import respelled
 from clmlc._common.ties import Tie
@@ -33,13 +35,13 @@ def ties_of(model: ModelProto, state: object) -> tuple[Tie, ...]:
     if not isinstance(state, Mapping):
         raise Error(f"state must be \"auto\" or a dictionary such as {{'hn': 'h'}}, not {state!r}")
     pairs = cast(Mapping[Any, Any], state)
-    producers = {name: node for node in model.graph.node for name in node.output}
+    empty = _empty_constants(model.graph)
     ties: list[Tie] = []
     for output, name in pairs.items():
         _require_pair(outputs, output, inputs, name)
         if any(tie.input == name for tie in ties):
             raise Error(f"state ties two outputs to the input {name!r}; keep one")
-        ties.append(Tie(output, name, _growing_axis(producers, output, inputs[name])))
+        ties.append(Tie(output, name, _growing_axis(model.graph, empty, output, inputs[name])))
     return tuple(ties)
 
 
@@ -79,21 +81,35 @@ def _require_pair(
         )
 
 
-def _growing_axis(producers: Mapping[str, NodeProto], output: str, past: ValueInfo) -> int | None:
-    def source(name: str) -> str:
-        for _ in producers:
-            if name not in producers or producers[name].op_type != "Identity":
-                break
-            name = next(iter(producers[name].input), "")
-        return name
-
-    node, shape = producers.get(source(output)), past.shape or ()
-    operands = [] if node is None else list(map(source, node.input))
-    axis = None
-    if node is None or past.name not in operands:
-        return None
-    if node.op_type == "Concat" and operands[0] == past.name and shape:
-        axis = next((each.i % len(shape) for each in node.attribute if each.name == "axis"), None)
-    elif node.op_type in _ATTENTIONS and len(shape) == _CACHE_RANK:
-        axis = _CACHE_AXIS
+def _growing_axis(graph: GraphProto, empty: set[str], output: str, past: ValueInfo) -> int | None:
+    """The axis along which `output` is `past` and then more, if there is one."""
+    shape, element = past.shape or (), np_dtype_to_tensor_dtype(np.dtype(past.dtype))
+    # Each value that starts with `past`, and the axis of what follows, if anything does.
+    grown: dict[str, int | None] = {past.name: None}
+    for node in graph.node if shape else ():
+        if grown.keys().isdisjoint(node.input) or not node.output:
+            continue
+        first, *rest = (name for name in node.input if name not in empty)
+        settings = {each.name: each.i for each in node.attribute}
+        if node.op_type in _ATTENTIONS and len(shape) == _CACHE_RANK:
+            if any(grown.get(name, 0) is None for name in rest):
+                grown |= dict.fromkeys(filter(None, node.output[1:3]), _CACHE_AXIS)
+        elif first not in grown:
+            continue
+        elif node.op_type == "Concat" and rest:
+            if grown[first] in (None, axis := settings.get("axis", 0) % len(shape)):
+                grown[node.output[0]] = axis
+        elif node.op_type in ("Concat", "Identity") or (
+            node.op_type == "Cast" and settings.get("to") == element
+        ):
+            grown[node.output[0]] = grown[first]
+    axis = grown.get(output)
     return None if axis is None or isinstance(shape[axis], int) else axis
+
+
+def _empty_constants(graph: GraphProto) -> set[str]:
+    """PyTorch starts a cache as an empty tensor, and joins the past to that."""
+    constants = (node for node in graph.node if node.op_type == "Constant")
+    in_nodes = (x for node in constants for each in node.attribute if 0 in each.t.dims for x in node.output)
+    overridable = {each.name for each in graph.input}
+    return {*in_nodes, *(each.name for each in graph.initializer if 0 in each.dims)} - overridable
