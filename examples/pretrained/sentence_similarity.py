@@ -20,8 +20,7 @@ SENTENCES = [
 
 def embed(session, tokenizer, sentences):
     """One unit vector for each sentence: the mean of its tokens' states."""
-    # Each new length is compiled once, so few distinct lengths mean few compilations.
-    encoded = tokenizer.encode_batch(sentences, padding=Padding(pad_to_multiple_of=16))
+    encoded = tokenizer.encode_batch(sentences, padding=Padding())
     mask = np.array([each.attention_mask for each in encoded], np.int64)
     feeds = {
         "input_ids": np.array([each.ids for each in encoded], np.int64),
