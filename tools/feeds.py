@@ -4,6 +4,7 @@ import argparse
 import re
 from collections.abc import Mapping, Sequence
 from itertools import starmap
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from clmlc._common.extents import Extent, is_within
 from clmlc._compiling.sources import load_compiled
 from clmlc.errors import Error
+from clmlc.runtime.artifact.contents import Variant
 from clmlc.runtime.dtypes import element_dtype
 from clmlc.tools.console import progress
 from clmlc.tools.difference import is_float
@@ -27,19 +29,39 @@ def feeds_for(inputs: Sequence[Input], arguments: argparse.Namespace) -> dict[st
     """The inputs that `options.add_inputs` and `options.add_shape` ask for."""
     if (feeds := given_feeds(inputs, arguments)) is not None:
         return feeds
-    shapes = shapes_of(arguments, inputs) or _compiled_shapes(inputs, arguments.model)
+    is_open = any(not isinstance(size, int) for each in inputs for size in each.shape or ())
+    module = load_compiled(arguments.model) if is_open else None
+    variants = module.variants if module else ()
+    shapes = shapes_of(arguments, inputs) or _compiled_shapes(variants)
     feeds = random_feeds(inputs, shapes, arguments.seed)
+    if variants and variants[0].plan.ties:  # Caches cannot hold padding.
+        feeds |= {x: np.ones_like(feeds[x]) for x in feeds if x.endswith("attention_mask")}
     if made := ", ".join(f"{name}={shape_text(array.shape)}" for name, array in feeds.items()):
         progress(f"no --inputs, so using random ones: {made}")
     return feeds
 
 
-def _compiled_shapes(inputs: Sequence[Input], model: Path) -> dict[str, Shape]:
+def _compiled_shapes(variants: Sequence[Variant]) -> dict[str, Shape]:
     """The ranges of an artifact that has some, since they need not include a size of 1."""
-    is_open = any(not isinstance(size, int) for each in inputs for size in each.shape or ())
-    module = load_compiled(model) if is_open else None
-    variable = (each for each in (module.variants if module else ()) if each.plan.sizing)
-    return next((each.shapes for each in variable), dict[str, Shape]())
+    if variants and variants[0].plan.ties:
+        return _shapes_of_first_run(variants)
+    return next((each.shapes for each in variants if each.plan.sizing), dict[str, Shape]())
+
+
+def _shapes_of_first_run(variants: Sequence[Variant]) -> dict[str, Shape]:
+    """The typical sizes of the variant with the least state, which suit each other."""
+
+    def state_elements(variant: Variant) -> int:
+        tied = {tie.input for tie in variant.plan.ties}
+        return sum(
+            prod(variant.plan.tensors[x.tensor].shape)
+            for x in variant.plan.inputs
+            if x.name in tied
+        )
+
+    plan = min(variants, key=state_elements).plan
+    tied = {tie.input for tie in plan.ties}
+    return {x.name: plan.tensors[x.tensor].shape for x in plan.inputs if x.name not in tied}
 
 
 def given_feeds(inputs: Sequence[Input], arguments: argparse.Namespace) -> dict[str, Any] | None:

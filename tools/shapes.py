@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
 from clmlc._common.extents import SHAPE_PATTERN, Extent, extent_text, extents_of
+from clmlc._common.ties import Tie, shape_texts
 from clmlc.errors import Error
 
 Shape = tuple[Extent, ...]
@@ -74,5 +75,5 @@ def shape_text(shape: Iterable[object]) -> str:
     return "x".join(map(extent_text, shape)) or "scalar"
 
 
-def shapes_text(shapes: Mapping[str, Shape]) -> str:
-    return " ".join(f"{name}={shape_text(shape)}" for name, shape in shapes.items())
+def shapes_text(shapes: Mapping[str, Shape], ties: Iterable[Tie] = ()) -> str:
+    return " ".join(shape_texts(ties, shapes, lambda name, shape: f"{name}={shape_text(shape)}"))

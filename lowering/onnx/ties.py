@@ -97,8 +97,8 @@ def _growing_axis(graph: GraphProto, empty: set[str], output: str, past: ValueIn
         elif first not in grown:
             continue
         elif node.op_type == "Concat" and rest:
-            if grown[first] in (None, axis := settings.get("axis", 0) % len(shape)):
-                grown[node.output[0]] = axis
+            if grown[first] is None:
+                grown[node.output[0]] = settings.get("axis", 0) % len(shape)
         elif node.op_type in ("Concat", "Identity") or (
             node.op_type == "Cast" and settings.get("to") == element
         ):
@@ -110,6 +110,8 @@ def _growing_axis(graph: GraphProto, empty: set[str], output: str, past: ValueIn
 def _empty_constants(graph: GraphProto) -> set[str]:
     """PyTorch starts a cache as an empty tensor, and joins the past to that."""
     constants = (node for node in graph.node if node.op_type == "Constant")
-    in_nodes = (x for node in constants for each in node.attribute if 0 in each.t.dims for x in node.output)
+    in_nodes = (
+        x for node in constants for each in node.attribute if 0 in each.t.dims for x in node.output
+    )
     overridable = {each.name for each in graph.input}
     return {*in_nodes, *(each.name for each in graph.initializer if 0 in each.dims)} - overridable

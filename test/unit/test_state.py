@@ -129,6 +129,29 @@ def test_a_failed_first_run_does_not_settle_the_sizes_of_state(default_driver):
         check_steps(session, expected_steps(model, LENGTHS[:2]))
 
 
+@pytest.mark.parametrize(
+    ("body", "is_cache"),
+    [
+        ("same = Concat<axis = 0>(past) present = Concat<axis = 1>(same, x)", True),
+        ("same = Concat<axis = 1>(nothing, past) present = Concat<axis = -1>(same, x)", True),
+        ("same = Cast<to = 1>(past) all = Concat<axis = 1>(same, x) present = Identity(all)", True),
+        ("present = Concat<axis = 1>(x, past)", False),
+        ("i = Cast<to = 6>(past) cut = Cast<to = 1>(i) present = Concat<axis = 1>(cut, x)", False),
+    ],
+)
+def test_a_cache_is_seen_through_what_leaves_it_as_it_is(body, is_cache, default_driver):
+    graph = (
+        f"g (float[2, n] x, float[2, before] past) => (y, present) {{ {body} y = Neg(present) }}"
+    )
+    model = parse(graph, nothing=np.zeros((2, 0), np.float32))
+    x, past = normal(2, 1), normal(2, 3, seed=1)
+    with clmlc.InferenceSession(model, state="auto") as session:
+        session.state["past"] = past
+        actual = [*session.run(None, {"x": x}), session.state["past"]]
+        assert_close(actual, reference_outputs(model, {"x": x, "past": past}))
+        assert [tie.in_place for tie in plans(session)[0].ties] == [is_cache]
+
+
 def test_a_sliding_window_is_copied_and_cannot_be_rewound(default_driver):
     model = parse(
         """g (float[1, n] x, float[1, before] past) => (y, float[1, after] present) {

@@ -33,12 +33,14 @@ from clmlc.tools.dataflow import value_names
 from clmlc.tools.difference import HALF_TOLERANCE, Difference, difference
 from clmlc.tools.feeds import feeds_for
 from clmlc.tools.sessions import open_session
+from clmlc.tools.state import refuse_state
 
 ONNX_RUNTIME, FP32 = "onnxruntime", "fp32"
 
 
 def check_model(arguments: argparse.Namespace) -> Findings:
     with open_session(arguments) as session:
+        refuse_state(session, "check")
         return _Checker(session, arguments).findings()
 
 

@@ -11,6 +11,7 @@ from clmlc.tools import options
 from clmlc.tools.console import emit
 from clmlc.tools.feeds import feeds_for
 from clmlc.tools.sessions import add_session_options, open_session
+from clmlc.tools.state import restart
 
 _DEFAULT_SECONDS = 2.0
 _FEWEST_RUNS = 5
@@ -32,15 +33,16 @@ def run(arguments: argparse.Namespace) -> None:
     start = time.perf_counter()
     with open_session(arguments) as session:
         feeds = feeds_for(session.get_inputs(), arguments)
-        session.run(None, feeds)
+        session.run(None, restart(session, feeds))
         first_result = time.perf_counter() - start
         for _ in range(arguments.warmup):
-            session.run(None, feeds)
+            session.run(None, restart(session, feeds))
         milliseconds: list[float] = []
         end = time.perf_counter() + (0 if arguments.runs else _DEFAULT_SECONDS)
         while len(milliseconds) < (arguments.runs or _FEWEST_RUNS) or time.perf_counter() < end:
+            inputs = restart(session, feeds)
             start = time.perf_counter()
-            session.run(None, feeds)
+            session.run(None, inputs)
             milliseconds.append((time.perf_counter() - start) * 1e3)
         device = describe(session.device)
     least, median, slow = map(float, np.percentile(milliseconds, [0, 50, 90]))

@@ -64,7 +64,12 @@ def run(arguments: argparse.Namespace) -> None:
     )
     module.save(output)
     rows = [
-        (x.plan.target.name, x.plan.precision, str(len(x.plan.steps)), shapes_text(x.shapes))
+        (
+            x.plan.target.name,
+            x.plan.precision,
+            str(len(x.plan.steps)),
+            shapes_text(x.shapes, x.plan.ties),
+        )
         for x in module.variants
     ]
     print(format_table(("target", "precision", "steps", "inputs"), rows, right=["steps"]))

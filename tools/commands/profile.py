@@ -17,6 +17,7 @@ from clmlc.tools.reports.page import as_html
 from clmlc.tools.reports.summary import GROUPS, ORDERS, View
 from clmlc.tools.reports.text import as_csv, as_json, as_table, as_trace
 from clmlc.tools.sessions import add_session_options, open_session
+from clmlc.tools.state import refuse_state, restart
 
 _FORMATS = ("table", "csv", "json", "trace", "html")
 _WARMUP_RUNS = 2
@@ -78,6 +79,8 @@ def run(arguments: argparse.Namespace) -> None:
         profile = _read_profile(arguments)
     else:
         with open_session(arguments, profile=True) as session:
+            if arguments.dump:
+                refuse_state(session, "dump")
             feeds = feeds_for(session.get_inputs(), arguments)
             profile = _median_profile(session, feeds, arguments.runs)
             if arguments.dump:
@@ -107,6 +110,6 @@ def _read_profile(arguments: argparse.Namespace) -> Profile:
 def _median_profile(session: InferenceSession, feeds: dict[str, Any], runs: int) -> Profile:
     profiles: list[Profile] = []
     for _ in range(_WARMUP_RUNS + runs):
-        session.run(None, feeds)
+        session.run(None, restart(session, feeds))
         profiles.append(session.last_profile)
     return sorted(profiles[_WARMUP_RUNS:], key=lambda profile: profile.wall_ns)[runs // 2]

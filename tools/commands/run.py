@@ -19,6 +19,7 @@ from clmlc.tools.feeds import feeds_for
 from clmlc.tools.output_folder import outputs_in, write_outputs
 from clmlc.tools.sessions import add_session_options, open_session
 from clmlc.tools.shapes import shape_text
+from clmlc.tools.state import restart
 from clmlc.tools.tables import printable
 from clmlc.tools.tensor_files import arrays_of, write_npy, write_npz, write_pb
 
@@ -47,7 +48,8 @@ def files_written(arguments: argparse.Namespace) -> list[Path]:
 def run(arguments: argparse.Namespace) -> None:
     with open_session(arguments) as session:
         names = [output.name for output in session.get_outputs()]
-        values = session.run(None, feeds_for(session.get_inputs(), arguments))
+        feeds = feeds_for(session.get_inputs(), arguments)
+        values = session.run(None, restart(session, feeds))
     arrays = arrays_of(dict(zip(names, values, strict=True)))
     if arguments.output:
         _save(arguments.output, arrays, values)

@@ -1,6 +1,6 @@
 """State: an output that the next run takes as an input, without its leaving the device."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 Item = TypeVar("Item")
@@ -32,3 +32,16 @@ def stored_shapes(
     """The shapes of a model's inputs, as its plan has them."""
     moved = {tie.input: tie.stored(shape) for tie in ties if (shape := shapes.get(tie.input))}
     return {**shapes, **moved}
+
+
+def shape_texts(
+    ties: Iterable[Tie], shapes: Mapping[str, Item], text: Callable[[str, Item], str]
+) -> list[str]:
+    """The `text` of each input. Of state that has one shape, the first stands for the rest."""
+    tied, groups = {tie.input for tie in ties}, dict[object, list[str]]()
+    for name, shape in shapes.items():
+        groups.setdefault(shape if name in tied else name, []).append(name)
+    return [
+        text(first, shapes[first]) + (f" (and {len(rest)} more)" if rest else "")
+        for first, *rest in groups.values()
+    ]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from onnx import ModelProto
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 
 from clmlc import pipelines
 from clmlc._common.cache import DiskCache
@@ -17,7 +18,11 @@ from clmlc._host.bodies import attach_bodies
 from clmlc._ir.text import load_ir, new_context
 from clmlc._ir.verification import verify
 from clmlc.dialects.device.target import TargetAttr
+from clmlc.dialects.graph.state import ties_of
 from clmlc.dialects.numerics import is_strict
+from clmlc.dialects.primitives import Shape
+from clmlc.dialects.tensors import shape_of
+from clmlc.errors import Error
 from clmlc.lowering.onnx.host.importer import HostImporter
 from clmlc.lowering.onnx.importer import import_model
 from clmlc.lowering.onnx.support import check_support
@@ -45,6 +50,18 @@ def import_at(
         variable or shapes,
         example_of(variable, shapes) if variable else {},
     )
+
+
+def next_state(model: ModelProto, shapes: Shapes, ties: Sequence[Tie]) -> dict[str, Shape]:
+    """The shapes of the state after a run, by input. Empty if the model refuses these inputs."""
+    try:
+        main = next(
+            op for op in import_at(model, shapes, {}, ties=ties).ops if isinstance(op, FuncOp)
+        )
+    except Error:
+        return {}
+    results = main.function_type.outputs.data
+    return {x.input: x.declared(shape_of(results[at])) for at, (x, _) in ties_of(main).items()}
 
 
 def compile_model(

@@ -12,6 +12,7 @@ from clmlc._common.collector import fewer_collections
 from clmlc._compiling.fingerprints import compiler_digest, model_digest
 from clmlc._compiling.module_cache import ModuleCache
 from clmlc._compiling.options import CompileOptions, Shapes
+from clmlc._compiling.state_sizes import with_state_sizes
 from clmlc.dialects.sizes.algebra import size_text
 from clmlc.errors import Error
 from clmlc.lowering.onnx.errors import ValuesNeeded
@@ -30,8 +31,8 @@ class OnnxModel:
         self._model = self._opened.proto
         self._cache = DiskCache.from_environment()
         self._modules = ModuleCache(self._cache)
-        self.signature = signature_of(self._model)
         self.ties = ties_of(self._model, state)
+        self.signature = with_state_sizes(signature_of(self._model), self.ties, self._next_state)
 
     def check(self) -> None:
         key = cache_key("supported", self._identity)
@@ -62,6 +63,15 @@ class OnnxModel:
         for key in self._variable_keys(options) if self._is_cached(options) else ():
             if variant := self._modules.get(key):
                 yield variant
+
+    def _next_state(self, shapes: Shapes) -> dict[str, list[int]]:
+        key = cache_key("next state", self._identity, shapes)
+        if (found := self._cache.get(key)) is None:
+            from clmlc._compiling.driver import next_state
+
+            found = json.dumps(next_state(self._model, shapes, self.ties)).encode()
+            self._cache.put(key, found)
+        return json.loads(found)
 
     @functools.cached_property
     def _identity(self) -> tuple[object, ...]:

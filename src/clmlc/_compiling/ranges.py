@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from clmlc._common.extents import Extent, has_range
-from clmlc._common.ties import stored_shapes
+from clmlc._common.ties import Tie, shape_texts, stored_shapes
 from clmlc._compiling.options import CompileOptions, Extents, Shapes
 from clmlc._compiling.sources import Specialiser
 from clmlc._compiling.symbols import open_axes, same_size_key, with_ranges
@@ -53,7 +53,9 @@ def compile_extents(
         try:
             example, variant = _first_of([example, *others], partial(variant_at, roomy=roomy))
         except Error as error:
-            raise Error(f"the ranges include {_text(example)}, for which {error}") from None
+            raise Error(
+                f"the ranges include {_text(example, source.ties)}, for which {error}"
+            ) from None
         variants.append(variant)
         if not variants[-1].takes(example):
             variants[-1] = source.specialise(example, value_of, options)
@@ -125,8 +127,9 @@ def _too_many(variant: Variant, example: Shapes) -> str:
     )
 
 
-def _text(shapes: Shapes) -> str:
-    return ", ".join(f"{name!r} {list(shape)}" for name, shape in shapes.items() if shape)
+def _text(shapes: Shapes, ties: Iterable[Tie]) -> str:
+    ranked = {name: shape for name, shape in shapes.items() if shape}
+    return ", ".join(shape_texts(ties, ranked, lambda name, shape: f"{name!r} {list(shape)}"))
 
 
 class _Points:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from clmlc._common.spelling import respelled
+from clmlc._common.ties import Tie, shape_texts
 from clmlc._compiling.options import CompileOptions, Extents, Shapes, split_target
 from clmlc._serving.feeds import shape_text
 from clmlc.errors import Error
@@ -116,20 +117,22 @@ class Precompiled:
         for variant in sorted(variants, key=lambda variant: variant.plan.symbol_count):
             if variant.takes(shapes) and has_values(variant, value_of):
                 return variant
+        given = _shapes_text(shapes, self.ties)
         if guard := next(filter(None, (each.objection(shapes) for each in variants)), None):
-            raise Error(f"this module cannot take {_shapes_text(shapes)}: {guard.message}")
+            raise Error(f"this module cannot take {given}: {guard.message}")
         held = " or ".join(_describe(variant) for variant in self.variants)
         raise Error(
-            f"this module was compiled only for {held}, and was given {_shapes_text(shapes)}; "
+            f"this module was compiled only for {held}, and was given {given}; "
             "compile it for these inputs too, or run the .onnx file"
         )
 
 
 def _describe(variant: Variant) -> str:
     values = [f"{name!r} = {value.tolist()}" for name, value in variant.fixed.items()]
-    return " with ".join([_shapes_text(variant.shapes), *values])
+    return " with ".join([_shapes_text(variant.shapes, variant.plan.ties), *values])
 
 
-def _shapes_text(shapes: Extents) -> str:
-    texts = (f"{name!r} {shape_text(shape)}" for name, shape in shapes.items() if shape is not None)
+def _shapes_text(shapes: Extents, ties: Sequence[Tie]) -> str:
+    tensors = {name: shape for name, shape in shapes.items() if shape is not None}
+    texts = shape_texts(ties, tensors, lambda name, shape: f"{name!r} {shape_text(shape)}")
     return ", ".join(texts) or "no tensors"
