@@ -125,8 +125,9 @@ def _objects(artifact):
     with clmlc.InferenceSession(module, profile=True) as session:
         session.run(None, {"x": np.zeros(4, np.float32)})
         methods = "run get_inputs get_outputs get_overridable_initializers extension close"
-        attributes = "device context queue target precision last_profile"
+        attributes = "device context queue target precision last_profile state"
         yield from _members("session", session, f"{methods} {attributes}")
+        yield from _members("state", session.state, "length reset rewind keys __setitem__")
         yield from _members("input", session.get_inputs()[0], "name type shape")
         yield from session.extension(Extension).facts
         profile = session.last_profile
