@@ -9,6 +9,7 @@ import exported
 import numpy as np
 import pytest
 from networks import Network, image_network, residual_network
+from onnx_text import normal, parse
 from support import assert_close, reference_outputs
 from test_clml import OPEN_QUESTIONS, every_float_op, int4_products
 
@@ -58,6 +59,11 @@ def open_questions():
     return net.model(*outputs), net.feeds
 
 
+def recurrence():
+    graph = "g (float[1, 4, 3, 3] h) => (y, hn) { hn = Conv(h, w) y = Erf(hn) }"
+    return parse(graph, w=normal(4, 4, 1, 1))
+
+
 MODELS = {
     "versions": (every_version, "fp16"),
     "ops": (every_float_op, "fp32"),
@@ -71,9 +77,9 @@ MODELS = {
 }
 
 
-def compiled(model, precision="fp32", shapes=None):
+def compiled(model, precision="fp32", **keywords):
     settings = {"target": "adreno-740", "clml_version": 5, "min_region_flops": 0}
-    return clmlc.compile(model, precision=precision, shapes=shapes, **settings)
+    return clmlc.compile(model, precision=precision, **keywords, **settings)
 
 
 @pytest.fixture(scope="session")
@@ -97,6 +103,7 @@ def built(tmp_path_factory, sdk, default_driver):
                     patch.setattr("clmlc.passes.device.clml.backend.open_question", lambda _: None)
                 compiled(network()[0], precision).save(folder / f"{name}.clmlc")
         compiled(image_network(), shapes={"input0": "1x3x5..40x5..40"}).save(folder / "any.clmlc")
+        compiled(recurrence(), state="auto").save(folder / "state.clmlc")
         project = exported.export(folder / "project", *sorted(folder.glob("*.clmlc")))
         exported.cmake(project, folder / "build", CLML_SDK=sdk, CMAKE_BUILD_TYPE="Debug")
 
@@ -313,6 +320,14 @@ def test_only_what_has_fixed_sizes_is_native(built, double, default_driver, tmp_
     assert_close(result.outputs, reference_outputs(model, feeds))
     assert natives(result) == [True]
     assert not any("Convolution" in call for call in double.calls())
+
+
+def test_a_native_region_reads_state(built, double, tmp_path):
+    runner, h = built / "build" / "clmlc-run", normal(1, 4, 3, 3)
+    result = exported.run(runner, built / "state.clmlc", [h], tmp_path, "--runs", "1")
+    assert_close(result.outputs, reference_outputs(recurrence(), {"h": h}))
+    assert natives(result) == [True]
+    double.calls()
 
 
 def test_the_python_extension_declines_and_fails_clearly(built, double, default_driver):

@@ -28,8 +28,8 @@ def with_state_sizes(
     if not guessed:
         return signature
     least = {
-        name: each.shape and tuple(size if isinstance(size, int) else 1 for size in each.shape)
-        for name, each in required.items()
+        name: None if x.shape is None else tuple(n if isinstance(n, int) else 1 for n in x.shape)
+        for name, x in required.items()
     }
     found = next_state(least | {name: tuple(x.size for x in each) for name, each in starts.items()})
     # A size that is still 1 may be the batch's, under another name.
