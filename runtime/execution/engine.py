@@ -115,6 +115,7 @@ class Engine(Resources):
                 ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))
                 return
             self.ahead.finish()
+            self.helpers.dismiss()
             for extension in self._extensions.values():
                 if hasattr(extension, "close"):
                     stack.callback(extension.close)

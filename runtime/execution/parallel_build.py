@@ -5,19 +5,14 @@ finds it. A helper that fails therefore only costs time.
 """
 
 import contextlib
-import subprocess
-import sys
-import tempfile
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from clmlc.runtime.artifact.contents import Signature, Variant
 from clmlc.runtime.artifact.writer import artifact_chunks
-from clmlc.runtime.devices import processor
-from clmlc.runtime.devices.drivers import is_intel_cpu, is_pocl
-from clmlc.runtime.devices.verdicts import can_start_python, child_environment
+from clmlc.runtime.devices.drivers import is_pocl
 from clmlc.runtime.execution.executable import Executable
 from clmlc.runtime.execution.resources import Resources
 from clmlc.runtime.plan import Launch, Plan, Region, StoredTensor
@@ -26,9 +21,7 @@ from clmlc.runtime.programs.limits import require_kernels_fit
 
 SOURCE_BYTES_PER_PROCESS = 100_000
 """Less than this builds in about the time that a helper takes to start."""
-_MAX_PROCESSES = 4
 _SIZES = "sizes"
-_TIMEOUT_SECONDS = 600
 
 
 def build_programs(
@@ -47,8 +40,10 @@ def build_programs(
     built: list[object] = []
     with contextlib.ExitStack() as stack:
         for share in others:
-            with contextlib.suppress(OSError):
-                stack.enter_context(_helper(resources, _only(plan, _launches(plan, share))))
+            job = artifact_chunks(Signature((), ()), [Variant(_only(plan, _launches(plan, share)))])
+            with contextlib.suppress(OSError, RuntimeError):  # No process or thread can be started.
+                stack.enter_context(resources.helpers.working_on(job))
+        resources.helpers.dismiss()
         try:
             for number in own:
                 resources.ahead.add(plan.programs[number])
@@ -90,21 +85,19 @@ def _unbuilt(resources: Resources, plan: Plan) -> dict[int, int]:
 
 def _shares(resources: Resources, sizes: Mapping[int, int]) -> list[list[int]]:
     """The programs of each process, this one first, and alone if helpers would not pay."""
-    known_driver = is_pocl(resources.device) or is_intel_cpu(resources.device)
-    worthwhile = sum(sizes.values()) // SOURCE_BYTES_PER_PROCESS
-    count = min(worthwhile, len(sizes), _MAX_PROCESSES)
-    if count > 1 and known_driver and resources.cache.limit_bytes and can_start_python():
-        count = min(count, processor.usable_cores())
-    else:
-        count = 1
+    helpers = resources.helpers
+    worthwhile = max(sum(sizes.values()) // SOURCE_BYTES_PER_PROCESS, 1 + helpers.one_is_ready)
+    count = max(min(worthwhile, len(sizes), 1 + helpers.most), 1)
     shares: list[list[int]] = [[] for _ in range(count)]
-    # A helper has to start first.
-    loads = [0] + [SOURCE_BYTES_PER_PROCESS // 2] * (count - 1)
+    # This process is building a program already, and a helper may have to start first.
+    loads = [SOURCE_BYTES_PER_PROCESS // 3, *[SOURCE_BYTES_PER_PROCESS] * (count - 1)]
+    if count > 1 and helpers.one_is_ready:
+        loads[1] = 0
     for number in sorted(sizes, key=sizes.__getitem__, reverse=True):
         least_busy = loads.index(min(loads))
         shares[least_busy].append(number)
         loads[least_busy] += sizes[number]
-    return shares
+    return [shares[0], *filter(None, shares[1:])]
 
 
 def _launches(plan: Plan, programs: Sequence[int]) -> list[Launch]:
@@ -139,27 +132,3 @@ def _blank(plan: Plan, index: int) -> StoredTensor:
     texture = tensor.texture and replace(tensor.texture, image=None, row_pitch=0)
     storage = "arena" if texture else "output"
     return replace(tensor, storage=storage, offset=0, constant="", texture=texture)
-
-
-@contextlib.contextmanager
-def _helper(resources: Resources, plan: Plan) -> Generator[None]:
-    """Starts a helper, and waits for it when the block ends."""
-    device = resources.device
-    command = [sys.executable, "-P", "-m", "clmlc.runtime.execution.build_helper"]
-    with tempfile.TemporaryFile() as job:
-        job.writelines(artifact_chunks(Signature((), ()), [Variant(plan)]))
-        job.seek(0)
-        process = subprocess.Popen(
-            [*command, device.platform.version, device.name],
-            env=child_environment(),
-            stdin=job,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-    try:
-        yield
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(_TIMEOUT_SECONDS)
-    finally:
-        process.kill()
-        process.wait()

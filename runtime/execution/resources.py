@@ -11,6 +11,7 @@ from clmlc._common.cache import DiskCache
 from clmlc.errors import Error
 from clmlc.runtime.devices.selection import DeviceChoice, describe, select_device
 from clmlc.runtime.devices.targets import capabilities_of
+from clmlc.runtime.execution.helpers import Helpers
 from clmlc.runtime.execution.replay import Replay
 from clmlc.runtime.hooks import RegionProvider
 from clmlc.runtime.memory.allocator import Allocator
@@ -36,6 +37,7 @@ class Resources:
         self.weights = Weights(self.allocator, self.queue)
         self.programs = Programs(self.context, self.device, self.cache)
         self.ahead = BuildsAhead(self.programs)
+        self.helpers = Helpers(self.device, self.cache)
         self.kernel_functions = KernelFunctions()
         self.profiler = Profiler() if profile else None
         self.region_providers: list[RegionProvider] = []

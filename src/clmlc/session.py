@@ -251,7 +251,8 @@ def _prepare(
             opened, choose_variants(opened, engine.capabilities, target, precision)
         )
     else:
-        compiling = {**compiling, "tuned": tuned_for(engine.device), "on_program": engine.ahead.add}
+        early = {"on_start": engine.helpers.expect, "on_program": engine.ahead.add}
+        compiling = {**compiling, "tuned": tuned_for(engine.device), **early}
         options = options_for(target, lambda: target_for(engine.device), precision, **compiling)
         if not isinstance(opened, IrSource):
             return opened, options

@@ -247,13 +247,15 @@ assert (Engine("Portable").load(chain_plan()).run([x])[0] == x * WEIGHTS + 3).al
     run_python(code, **caches)
 
 
-def test_helper_processes_share_a_cold_build(driver, monkeypatch):
+@pytest.mark.parametrize("ops", [0, 1000], ids=["late", "early"])
+def test_helper_processes_share_a_cold_build(driver, ops, monkeypatch):
     monkeypatch.setattr(parallel_build, "SOURCE_BYTES_PER_PROCESS", 1)
     monkeypatch.setattr(processor, "usable_cores", lambda: 2)
     plan = texture_plan()
-    sources = tuple(f"// shared build {number}\n{plan.programs[0]}" for number in range(2))
+    sources = tuple(f"// shared build {ops} {number}\n{plan.programs[0]}" for number in range(2))
     plan = replace(plan, programs=sources, steps=(plan.steps[0], replace(plan.steps[1], program=1)))
     engine = Engine(driver)
+    engine.helpers.expect(ops)
     cold = []
     build = engine.programs.build
     engine.programs.build = lambda s: cold.append(not engine.programs.is_cached(s)) or build(s)

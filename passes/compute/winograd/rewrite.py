@@ -124,21 +124,24 @@ class _Rewrite:
         constant = as_tensor(conv.weight.tensor).constant
         assert constant is not None
         places = [np.asarray(part.evaluate(grid)) for part in conv.weight.indices]
-        matrix = np.kron(self._down.filter_matrix(), self._across.filter_matrix())
+        down, across = self._down.filter_matrix(), self._across.filter_matrix()
         shape = (self._point.extent, conv.channels.extent, conv.filters.extent)
 
         def transform() -> Array:
             taps = constant.array[tuple(places)]
-            flat = taps.transpose(2, 3, 1, 0).astype(np.float64, order="C").reshape(TAPS**2, -1)
+            flat = taps.transpose(2, 3, 1, 0).astype(np.float64, order="C").reshape(TAPS, TAPS, -1)
             dtype = conv.total.dtype
 
             # One point at a time, and without BLAS, whose threads would spin beside the compiler.
             def points() -> Iterator[Array]:
-                return (np.einsum("t,tn->n", row, flat).astype(dtype) for row in matrix)
+                for line in (np.einsum("y,yxn->xn", row, flat) for row in down):
+                    yield from (np.einsum("x,xn->n", row, line).astype(dtype) for row in across)
 
             return spool(prod(shape) * dtype.itemsize, points).view(dtype).reshape(shape)
 
-        array = derived([constant.array, matrix, *places], (conv.total.dtype, shape), transform)
+        array = derived(
+            [constant.array, down, across, *places], (conv.total.dtype, shape), transform
+        )
         weights = FlowTensor.of_array(array, constant)
         term = formula.apply(
             "mul",

@@ -93,6 +93,8 @@ def _to_plan(module: ModuleOp, options: CompileOptions) -> Plan:
     disk = DiskCache.from_environment()
     cache = KernelCache(disk, own_digest(), new_context()) if disk.limit_bytes else None
     settings = pipeline_options(module, options)
+    if options.on_start is not None:
+        options.on_start(sum(1 for _ in module.walk()))
     plan = pipelines.to_plan(module, settings, on_program=options.on_program, cache=cache)
     return with_bodies(plan, options)
 

@@ -40,6 +40,8 @@ class CompileOptions:
     math: str = "default"
     on_program: Callable[[str], None] | None = field(default=None, repr=False, compare=False)
     """Is given each program as soon as it is generated. It has no effect on the result."""
+    on_start: Callable[[int], None] | None = field(default=None, repr=False, compare=False)
+    """Is given the number of ops before the passes run."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "precision", precision_named(self.precision))
