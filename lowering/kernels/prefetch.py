@@ -9,7 +9,7 @@ from collections.abc import Hashable
 from math import prod
 
 from clmlc._common.rounding import ceil_div
-from clmlc.dialects.compute.formula import Load, Reduce, loads
+from clmlc.dialects.compute.formula import Load, Reduce, loads, word_axis
 from clmlc.dialects.compute.index import Index, flatten
 from clmlc.dialects.compute.schedule import Schedule
 from clmlc.dialects.sizes import (
@@ -32,7 +32,7 @@ def prefetch_next_panel(
     for load, *others in sites.values():
         memory = evaluator.memories[load.tensor]
         along = [axis for axis in load.axes.difference(node.over) if axis.name == schedule.vector]
-        if not along or load.operands or memory.layout.is_texture:
+        if not along or load.operands or word_axis(load) or memory.layout.is_texture:
             continue
         span, block = schedule.span(schedule.vector), memory.layout.block
         first = {**tile.points[0], **dict.fromkeys(node.over, Index.of(0))}

@@ -25,6 +25,7 @@ from clmlc.passes.compute.patterns import (
     only_widens,
     vector_axis,
     vector_dimension_wanted,
+    word_loads,
 )
 from clmlc.passes.compute.repeats import Repeats
 
@@ -73,6 +74,8 @@ def _fused(producer: Node, consumer: Node, pointwise_only: bool) -> Stage | None
     if len(sites) != 1 or sites[0].operands or len(epilogue.nodes) > budget:
         return None
     site, final = sites[0], epilogue.stores[0]
+    if site in word_loads(epilogue):
+        return None
     pointwise = site.subscripts == final.index
     if pointwise_only and (not pointwise or only_widens(consumer)):
         return None

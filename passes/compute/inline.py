@@ -31,6 +31,7 @@ from clmlc.passes.compute.patterns import (
     only_widens,
     reads_codes,
     vector_axis,
+    word_loads,
 )
 from clmlc.passes.compute.repeats import Repeats
 
@@ -133,6 +134,7 @@ def _can_take(flow: Dataflow, user: Node, producer: Node, expand: Callable[[Expr
         or added > _MAX_COPIED_NODES
         or (added and len(stage.nodes) + added > MAX_NODES * len(stage.stores))
         or len({*user.inputs, *producer.inputs}) >= flow.target.max_arguments // 2
+        or (word_loads(source) and not word_loads(stage).isdisjoint(sites))
         or (added and _depth(stage) + _depth(source) > MAX_NODES)
     ):
         return False

@@ -5,7 +5,7 @@ from math import prod
 
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Stage
-from clmlc.dialects.compute.formula import Load, Reduce, arithmetic_cost, loads, word_axis
+from clmlc.dialects.compute.formula import Load, Reduce, Word, arithmetic_cost, loads, word_axis
 from clmlc.dialects.compute.index import Axis, Index
 from clmlc.dialects.dtypes import kind_of
 from clmlc.dialects.primitives.quantised import BYTES
@@ -81,6 +81,12 @@ def vector_axis(stage: Stage) -> Axis | None:
 def loop_loads(stage: Stage) -> list[tuple[Load, Reduce]]:
     """The loads inside reductions."""
     return [(load, node) for node in stage.reductions for load in loads([node.body])]
+
+
+def word_loads(stage: Stage) -> set[Load]:
+    """Neither a reduction nor another word can take the place of one of these. A product of up to
+    four terms has words, and is a map."""
+    return set(loads(node for node in stage.nodes if isinstance(node, Word)))
 
 
 def is_contraction(stage: Stage) -> bool:

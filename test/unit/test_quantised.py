@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 from onnx_text import normal, parse
 from quantised_models import QdqBuilder, inverted_residual, steps_apart
-from support import assert_close, reference_outputs
+from support import assert_close, assert_matches_reference, reference_outputs
 
 import clmlc
 from clmlc.dialects.graph.evaluate import evaluate
@@ -178,6 +178,24 @@ def test_a_product_of_two_activations(default_driver):
     with clmlc.InferenceSession(model) as session:
         (y,) = session.run(None, {"x": x})
     assert steps_apart(y, *reference_outputs(model, {"x": x}), 0.5) <= 1
+
+
+def test_products_of_one_word_and_with_weights_on_the_left(default_driver):
+    """Four terms are one word, and need no loop. Powers of two keep every step exact."""
+    text = """g (uint8[3, 4, 4] short, uint8[3, 4, 16] long, uint8[1, 3, 64] rows)
+            => (float[3, 4, 4] after_word, float[3, 4, 4] after_sum, float[1, 5, 3] left) {
+        square = DequantizeLinear(w, step) tall = DequantizeLinear(t, step)
+        a = DequantizeLinear(short, s, z) b = MatMul(a, square) c = QuantizeLinear(b, s, z)
+        d = DequantizeLinear(c, s, z) after_word = MatMul(square, d)
+        e = DequantizeLinear(long, s, z) f = MatMul(e, tall) g = QuantizeLinear(f, s, z)
+        h = DequantizeLinear(g, s, z) after_sum = MatMul(h, square)
+        i = DequantizeLinear(rows, s, z) columns = Transpose<perm = [0, 2, 1]>(i)
+        wide = DequantizeLinear(l, step) left = MatMul(wide, columns) }"""
+    weights = {"w": codes(s8, 4, 4), "t": codes(s8, 16, 4), "l": codes(s8, 5, 64)}
+    model = parse(text, s=f32(2**-4), z=u8(120), step=f32(2**-9), **weights)
+    shapes = {"short": (3, 4, 4), "long": (3, 4, 16), "rows": (1, 3, 64)}
+    feeds = {name: codes(u8, *shape) for name, shape in shapes.items()}
+    assert_matches_reference(model, feeds, target="cpu-avx512")
 
 
 @pytest.mark.parametrize("target", ["auto", "adreno-740:fp16"])
