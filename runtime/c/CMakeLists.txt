@@ -45,15 +45,18 @@ add_library(clmlc
             src/files.c src/formulas.c src/load.c src/memory.c src/native.c src/profile.c
             src/programs.c src/resources.c src/room.c src/session.c src/signatures.c src/support.c
             src/validation.c src/variants.c src/weights.c
-            src/self_test.c src/spellings.c src/state.c src/ties.c)
+            src/json.c src/self_test.c src/spellings.c src/state.c src/ties.c)
 target_include_directories(clmlc PUBLIC include)
 target_include_directories(clmlc SYSTEM PRIVATE "${khronos_include}")
 target_link_libraries(clmlc PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(clmlc INTERFACE ${page_size})
 
 if(NOT CLMLC_HAS_DUMP)
-  add_executable(clmlc-run cli/arguments.c cli/folders.c cli/main.c cli/npy.c cli/process.c)
+  add_executable(clmlc-run
+                 cli/arguments.c cli/channel.c cli/folders.c cli/inventory.c cli/main.c cli/npy.c
+                 cli/process.c cli/server.c cli/stored.c cli/supervisor.c)
   target_include_directories(clmlc-run PRIVATE src)
+  target_include_directories(clmlc-run SYSTEM PRIVATE "${khronos_include}")
   target_link_libraries(clmlc-run PRIVATE clmlc)
 endif()
 

@@ -18,7 +18,10 @@ static const char help[] = USAGE
     "  --opencl PATHS    the OpenCL libraries to use, separated by ':'\n"
     "  --clml FILE       the CLML library (default: libclmlc_clml.so beside this program)\n"
     "  --no-clml         run the portable kernels of every region\n"
-    "  --clml-tune       tune the native regions that have no tuning cache yet\n";
+    "  --clml-tune       tune the native regions that have no tuning cache yet\n\n"
+    "Without an artifact:\n"
+    "  --devices         describe the devices and the processor as JSON\n"
+    "  --serve           take requests from `clmlc --device adb` or `ssh:HOST`\n";
 
 static void malformed(const char *problem, const char *word) {
   fprintf(stderr, USAGE "clmlc-run: error: %s%s; see --help\n", problem, word);
@@ -70,6 +73,10 @@ arguments parse_arguments(int count, char **words) {
       given.no_clml = true;
     } else if (same_text(word, "--clml-tune")) {
       given.options.clml_tune = true;
+    } else if (same_text(word, "--devices")) {
+      given.lists_devices = true;
+    } else if (same_text(word, "--serve")) {
+      given.serves = true;
     } else if ((value = destination(word, &given, &runs))) {
       if (!equals && i + 1 == count) malformed("a value must follow ", word);
       *value = equals ? equals + 1 : words[++i];
@@ -80,6 +87,10 @@ arguments parse_arguments(int count, char **words) {
     } else {
       malformed("unexpected argument ", word);
     }
+  }
+  if (given.lists_devices || given.serves) {
+    if (path_count) malformed("unexpected argument ", given.artifact);
+    return given;
   }
   bool describes = path_count == 1 && !runs && !given.profile;
   if (!describes && path_count != COUNT_OF(paths))

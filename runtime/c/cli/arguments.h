@@ -10,6 +10,7 @@ typedef struct {
   const char *profile;
   size_t runs;
   bool no_clml;
+  bool lists_devices, serves; /* Neither takes an artifact. */
   clmlc_options options;
 } arguments;
 

@@ -8,8 +8,10 @@
 
 #include "arguments.h"
 #include "folders.h"
+#include "inventory.h"
 #include "npy.h"
 #include "process.h"
+#include "server.h"
 
 #define WARM_UP_RUNS 3
 
@@ -238,20 +240,31 @@ static char *clml_library(const arguments *given) {
   return path.data;
 }
 
+static bool list_devices(const clmlc_options *options, clmlc_error *error) {
+  text json = {0};
+  bool listed = print_inventory(options, &json, error);
+  if (listed) fputs(json.data, stdout);
+  free(json.data);
+  return listed;
+}
+
 int main(int count, char **words) {
   arguments given = parse_arguments(count, words);
-  char *library = clml_library(&given);
-  given.options.clml_library = library;
   limit_driver_threads();
   signal(SIGXFSZ, SIG_IGN); /* A write past the limit on a file's size then fails as any other. */
+  if (given.serves) return serve(given.options);
+  char *library = clml_library(&given);
+  given.options.clml_library = library;
 
   clmlc_session *session = NULL;
   clmlc_error error;
   inputs fed = {0};
-  bool succeeded = clmlc_open(given.artifact, &given.options, &session, &error) == CLMLC_OK;
-  if (succeeded && !given.input_dir) {
+  bool succeeded = given.lists_devices
+                       ? list_devices(&given.options, &error)
+                       : clmlc_open(given.artifact, &given.options, &session, &error) == CLMLC_OK;
+  if (session && !given.input_dir) {
     describe(session, given.options.clml_library != NULL);
-  } else if (succeeded) {
+  } else if (session) {
     succeeded = read_inputs(given.input_dir, session, &fed, &error) &&
                 refuse_overwrites(&given, fed.file_count, &error) &&
                 run(session, &given, &fed, &error);

@@ -19,7 +19,7 @@ static void read_numbers(const char *path, long *first, long *second) {
 }
 
 /* The cores that this process's affinity and its container's quota allow. */
-static long usable_cores(long online) {
+static long allowed_cores(long online) {
   cpu_set_t allowed;
   long cores = sched_getaffinity(0, sizeof allowed, &allowed) ? online : CPU_COUNT(&allowed);
   long quota = 0, period = 0;
@@ -30,16 +30,20 @@ static long usable_cores(long online) {
   return granted < cores ? granted : cores;
 }
 
+long usable_cores(void) { return allowed_cores(sysconf(_SC_NPROCESSORS_ONLN)); }
+
 void limit_driver_threads(void) {
   static const char *const settings[] = {"POCL_MAX_PTHREAD_COUNT", "POCL_CPU_MAX_CU_COUNT",
                                          "DPCPP_CPU_NUM_CUS"};
-  long online = sysconf(_SC_NPROCESSORS_ONLN), cores = usable_cores(online);
+  long online = sysconf(_SC_NPROCESSORS_ONLN), cores = allowed_cores(online);
   char value[24];
   snprintf(value, sizeof value, "%ld", cores);
   for (size_t i = 0; cores < online && i < COUNT_OF(settings); i++) setenv(settings[i], value, 0);
 }
 
 #else
+
+long usable_cores(void) { return sysconf(_SC_NPROCESSORS_ONLN); }
 
 void limit_driver_threads(void) {}
 

@@ -4,6 +4,8 @@
 
 #include "support.h"
 
+long usable_cores(void);
+
 /* CPU drivers start a thread for each of the machine's cores, whatever this process may use. */
 void limit_driver_threads(void);
 

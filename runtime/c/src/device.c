@@ -5,6 +5,7 @@
 
 #include "device_rules.h"
 #include "families.h"
+#include "json.h"
 
 #define NAME_SIZE 255
 #define PROBE_BYTES 4096
@@ -208,11 +209,76 @@ static bool start(const found_device *found, bool profile, device *out, clmlc_er
   return true;
 }
 
+static bool find_ranked(const clmlc_options *options, device_list *out, clmlc_error *error) {
+  if (!clmlc_find_devices(options->opencl, out, error)) return false;
+  sort_best_first(out);
+  return true;
+}
+
+typedef struct {
+  const char *key;
+  cl_device_info query;
+} fact;
+
+static const fact text_facts[] = {
+    {"name", CL_DEVICE_NAME},       {"vendor", CL_DEVICE_VENDOR},
+    {"version", CL_DEVICE_VERSION}, {"driver_version", CL_DRIVER_VERSION},
+    {"profile", CL_DEVICE_PROFILE}, {"extensions", CL_DEVICE_EXTENSIONS},
+};
+
+static const fact number_facts[] = {
+    {"type", CL_DEVICE_TYPE},
+    {"single_fp_config", CL_DEVICE_SINGLE_FP_CONFIG},
+    {"native_vector_width_float", CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT},
+    {"max_compute_units", CL_DEVICE_MAX_COMPUTE_UNITS},
+    {"max_work_group_size", CL_DEVICE_MAX_WORK_GROUP_SIZE},
+    {"max_parameter_size", CL_DEVICE_MAX_PARAMETER_SIZE},
+    {"local_mem_size", CL_DEVICE_LOCAL_MEM_SIZE},
+    {"image_support", CL_DEVICE_IMAGE_SUPPORT},
+    {"image2d_max_width", CL_DEVICE_IMAGE2D_MAX_WIDTH},
+    {"image2d_max_height", CL_DEVICE_IMAGE2D_MAX_HEIGHT},
+    {"image_pitch_alignment", CL_DEVICE_IMAGE_PITCH_ALIGNMENT},
+    {"image_base_address_alignment", CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT},
+};
+
+static void print_facts(text *out, const found_device *found, size_t index) {
+  name platform = platform_name(found, CL_PLATFORM_NAME);
+  clmlc_print(out, "{\"index\": %zu", index);
+  clmlc_json_text(out, "platform", platform.text);
+  for (size_t i = 0; i < COUNT_OF(text_facts); i++) {
+    char *answer = query_text(found, text_facts[i].query);
+    if (answer) clmlc_json_text(out, text_facts[i].key, answer);
+    out->failed = out->failed || !answer;
+    free(answer);
+  }
+  for (size_t i = 0; i < COUNT_OF(number_facts); i++) {
+    clmlc_json_number(out, number_facts[i].key, query_number(found, number_facts[i].query));
+  }
+  clmlc_print(out, "}");
+}
+
+bool clmlc_print_devices(const clmlc_options *options, text *out, clmlc_error *error) {
+  device_list *all = malloc(2 * sizeof *all);
+  if (!all) return clmlc_out_of_memory(error);
+  device_list *allowed = all + 1;
+  bool found = find_ranked(options, all, error);
+  *allowed = *all;
+  if (found && options->device) found = keep_matching(allowed, options->device, error);
+  clmlc_print(out, "[");
+  for (size_t i = 0, next = 0; found && next < allowed->count; i++) {
+    if (all->at[i].id != allowed->at[next].id) continue;
+    clmlc_print(out, "%s\n ", next++ ? "," : "");
+    print_facts(out, &all->at[i], i);
+  }
+  clmlc_print(out, "\n]");
+  free(all);
+  return found;
+}
+
 bool clmlc_open_device(const clmlc_options *options, device *out, clmlc_error *error) {
   device_list *devices = malloc(sizeof *devices);
   if (!devices) return clmlc_out_of_memory(error);
-  bool usable = clmlc_find_devices(options->opencl, devices, error);
-  if (usable) sort_best_first(devices);
+  bool usable = find_ranked(options, devices, error);
   if (usable && options->device) usable = keep_matching(devices, options->device, error);
   bool started = false;
   for (size_t i = 0; usable && !started && i < devices->count; i++) {

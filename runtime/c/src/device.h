@@ -27,6 +27,9 @@ typedef struct {
 bool clmlc_open_device(const clmlc_options *options, device *out, clmlc_error *error);
 void clmlc_close_device(device *on);
 
+/* A JSON list of what the devices that `options` allow say of themselves, best first. */
+bool clmlc_print_devices(const clmlc_options *options, text *out, clmlc_error *error);
+
 /* Returns whether `status` is success. `action` completes "the device could not". */
 bool clmlc_driver_did(const device *on, cl_int status, const char *action, clmlc_error *error);
 

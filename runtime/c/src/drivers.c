@@ -61,6 +61,8 @@ static const struct {
     ENTRY(clEnqueueReadBuffer),
     ENTRY(clEnqueueWriteBuffer),
     ENTRY(clEnqueueCopyBuffer),
+    ENTRY(clEnqueueReadImage),
+    ENTRY(clEnqueueWriteImage),
     ENTRY(clEnqueueNDRangeKernel),
     ENTRY(clFinish),
     ENTRY(clGetEventProfilingInfo),
@@ -192,8 +194,9 @@ bool clmlc_find_devices(const char *libraries, device_list *out, clmlc_error *er
   }
   if (out->count) return true;
 #ifdef __ANDROID__
-  const char *advice = "an app must name libOpenCL.so and libOpenCL-pixel.so in its manifest's "
-                       "<uses-native-library>";
+  const char *advice =
+      "an app must name libOpenCL.so and libOpenCL-pixel.so in its manifest's "
+      "<uses-native-library>";
 #else
   const char *advice = "install a driver, or set CLMLC_OPENCL to the path of one";
 #endif

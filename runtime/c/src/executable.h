@@ -60,4 +60,9 @@ bool clmlc_take_inputs(executable *loaded, const clmlc_tensor *inputs, clmlc_err
 /* From those inputs to `loaded->outputs` and the new state. `run` is NULL unless profiling. */
 bool clmlc_execute(executable *loaded, trace *run, clmlc_error *error);
 
+/* The parts of a run, for a caller that looks at the tensors in between. No region may be native.
+ */
+bool clmlc_write_inputs(executable *loaded, trace *run, clmlc_error *error);
+bool clmlc_run_step(executable *loaded, size_t number, clmlc_error *error);
+
 #endif

@@ -1,17 +1,17 @@
 /* Runs a loaded plan. */
 #include "executable.h"
 
-static bool write_inputs(executable *loaded, trace *run, clmlc_error *error) {
-  for (size_t i = 0; i < given_count(loaded->source); i++) {
+bool clmlc_write_inputs(executable *loaded, trace *run, clmlc_error *error) {
+  bool written = true;
+  for (size_t i = 0; written && i < given_count(loaded->source); i++) {
     const port *end = &loaded->source->inputs.at[i];
     uint64_t start = run ? clmlc_now_ns() : 0;
     span contents = loaded->inputs[i];
-    if (!clmlc_write_buffer(&loaded->shared->on, loaded->places[end->tensor], contents, error)) {
-      return false;
-    }
-    if (run) clmlc_trace_transfer(run, end, true, start);
+    written = clmlc_write_buffer(&loaded->shared->on, loaded->places[end->tensor], contents, error);
+    if (written && run) clmlc_trace_transfer(run, end, true, start);
   }
-  return true;
+  clmlc_release_all(&loaded->retired);
+  return written;
 }
 
 static bool launch_kernels(executable *loaded, const region *part, trace *run, clmlc_error *error) {
@@ -29,6 +29,13 @@ static bool launch_kernels(executable *loaded, const region *part, trace *run, c
     if (run) clmlc_trace_launch(run, part, launch, event, enqueued);
   }
   return true;
+}
+
+bool clmlc_run_step(executable *loaded, size_t number, clmlc_error *error) {
+  const device *on = &loaded->shared->on;
+  region alone = {.start = number, .stop = number + 1};
+  return launch_kernels(loaded, &alone, NULL, error) &&
+         clmlc_driver_did(on, on->api.clFinish(on->queue), "run the model", error);
 }
 
 static bool profile_native(const engine *shared, const region *part, clmlc_native_region *handle,
@@ -93,9 +100,7 @@ static bool read_outputs(executable *loaded, trace *run, clmlc_error *error) {
 
 bool clmlc_execute(executable *loaded, trace *run, clmlc_error *error) {
   const device *on = &loaded->shared->on;
-  bool written = write_inputs(loaded, run, error);
-  clmlc_release_all(&loaded->retired);
-  bool enqueued = written && run_regions(loaded, run, error);
+  bool enqueued = clmlc_write_inputs(loaded, run, error) && run_regions(loaded, run, error);
   /* Even after a failure, nothing may be left in flight. */
   cl_int status = on->api.clFinish(on->queue);
   return enqueued && clmlc_driver_did(on, status, "run the model", error) &&

@@ -1,6 +1,6 @@
 #include "profile.h"
 
-#include <inttypes.h>
+#include "json.h"
 
 struct trace_row {
   const char *verb, *name, *kind;
@@ -95,42 +95,6 @@ void clmlc_trace_native(trace *run, const region *part, const clmlc_native_row *
                            .part = part});
 }
 
-static void print_escaped(text *out, const char *value) {
-  while (*value) {
-    int plain = 0;
-    while ((unsigned char)value[plain] >= ' ' && !strchr("\"\\", value[plain])) plain++;
-    clmlc_print(out, "%.*s", plain, value);
-    value += plain;
-    if (*value) clmlc_print(out, "\\u%04x", (unsigned)*value++);
-  }
-}
-
-static void print_text(text *out, const char *key, const char *value) {
-  clmlc_print(out, ", \"%s\": \"", key);
-  print_escaped(out, value);
-  clmlc_print(out, "\"");
-}
-
-static void print_texts(text *out, const char *key, text_list values) {
-  clmlc_print(out, ", \"%s\": [", key);
-  for (size_t i = 0; i < values.count; i++) {
-    clmlc_print(out, "%s\"", i ? ", " : "");
-    print_escaped(out, values.at[i]);
-    clmlc_print(out, "\"");
-  }
-  clmlc_print(out, "]");
-}
-
-static void print_sizes(text *out, const char *key, size_list values) {
-  clmlc_print(out, ", \"%s\": [", key);
-  for (size_t i = 0; i < values.count; i++) clmlc_print(out, "%s%zu", i ? ", " : "", values.at[i]);
-  clmlc_print(out, "]");
-}
-
-static void print_number(text *out, const char *key, uint64_t value) {
-  clmlc_print(out, ", \"%s\": %" PRIu64, key, value);
-}
-
 static int64_t event_time(const trace *run, cl_event event, cl_profiling_info moment) {
   cl_ulong time = 0;
   run->on->api.clGetEventProfilingInfo(event, moment, sizeof time, &time, NULL);
@@ -157,42 +121,43 @@ static void print_times(text *out, const trace *run, const trace_row *row, int64
     duration = event_time(run, row->event, CL_PROFILING_COMMAND_END) - start;
     start += offset;
   }
-  print_number(out, "start_ns", start > 0 ? (uint64_t)start : 0);
-  print_number(out, "duration_ns", duration > 0 ? (uint64_t)duration : 0);
+  clmlc_json_number(out, "start_ns", start > 0 ? (uint64_t)start : 0);
+  clmlc_json_number(out, "duration_ns", duration > 0 ? (uint64_t)duration : 0);
 }
 
 static void print_row(text *out, const trace *run, const trace_row *row, int64_t offset) {
   clmlc_print(out, "{\"name\": \"%s", row->verb ? row->verb : "");
-  print_escaped(out, row->name);
+  clmlc_json_escaped(out, row->name);
   clmlc_print(out, "\"");
-  print_text(out, "kind", row->kind);
+  clmlc_json_text(out, "kind", row->kind);
   print_times(out, run, row, offset);
-  print_texts(out, "nodes", row->nodes);
-  print_number(out, "flops", row->flops);
-  print_number(out, "bytes", row->bytes);
-  print_sizes(out, "reads", row->reads);
-  print_sizes(out, "writes", row->writes);
+  clmlc_json_texts(out, "nodes", row->nodes);
+  clmlc_json_number(out, "flops", row->flops);
+  clmlc_json_number(out, "bytes", row->bytes);
+  clmlc_json_sizes(out, "reads", row->reads);
+  clmlc_json_sizes(out, "writes", row->writes);
   if (row->part) {
-    print_text(out, "backend", row->part->backend);
-    print_text(out, "region", row->part->name);
+    clmlc_json_text(out, "backend", row->part->backend);
+    clmlc_json_text(out, "region", row->part->name);
   } else {
-    print_text(out, "scope", "global");
+    clmlc_json_text(out, "scope", "global");
   }
   if (row->launch) {
-    if (row->writes.count) print_text(out, "scope", run->source->tensors.at[*row->writes.at].scope);
-    print_number(out, "program", row->launch->program);
-    print_sizes(out, "global_size", row->launch->global_size);
-    print_sizes(out, "local_size", row->launch->local_size);
+    if (row->writes.count)
+      clmlc_json_text(out, "scope", run->source->tensors.at[*row->writes.at].scope);
+    clmlc_json_number(out, "program", row->launch->program);
+    clmlc_json_sizes(out, "global_size", row->launch->global_size);
+    clmlc_json_sizes(out, "local_size", row->launch->local_size);
   }
   clmlc_print(out, "}");
 }
 
 bool clmlc_write_profile(const trace *run, text *out, clmlc_error *error) {
   clmlc_print(out, "{\"format\": \"clmlc-profile\", \"version\": 1");
-  print_text(out, "device", run->on->description);
-  print_text(out, "target", run->source->target);
-  print_text(out, "precision", run->source->precision);
-  print_number(out, "wall_ns", run->stop_ns - run->start_ns);
+  clmlc_json_text(out, "device", run->on->description);
+  clmlc_json_text(out, "target", run->source->target);
+  clmlc_json_text(out, "precision", run->source->precision);
+  clmlc_json_number(out, "wall_ns", run->stop_ns - run->start_ns);
   clmlc_print(out, ", \"rows\": [");
   int64_t offset = device_to_run_clock(run);
   for (size_t i = 0; i < run->count; i++) {
@@ -200,7 +165,7 @@ bool clmlc_write_profile(const trace *run, text *out, clmlc_error *error) {
     print_row(out, run, &run->rows[i], offset);
   }
   clmlc_print(out, "\n]");
-  print_texts(out, "programs", run->source->programs);
+  clmlc_json_texts(out, "programs", run->source->programs);
   clmlc_print(out, "}\n");
   return !(out->failed || run->incomplete) || clmlc_out_of_memory(error);
 }

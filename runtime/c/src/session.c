@@ -1,18 +1,5 @@
 /* The public functions. */
-#include "executable.h"
-
-struct clmlc_session {
-  span mapping; /* Empty if the caller holds the artifact. */
-  engine shared;
-  clmlc_description description;
-  /* These three are by signature. */
-  candidate *candidates;
-  clmlc_signature *signatures;
-  executable *executables;
-  bool profiling;
-  trace last_run;
-  text profile;
-};
+#include "session.h"
 
 static bool choose_signatures(clmlc_session *session, const char *target, clmlc_error *error) {
   const artifact *contents = &session->shared.contents;
@@ -59,6 +46,15 @@ static bool make_current(clmlc_session *session, size_t signature, const clmlc_t
   session->description.regions = loaded->report;
   session->description.region_count = loaded->report_count;
   return ready;
+}
+
+executable *clmlc_executable_for(clmlc_session *session, const clmlc_tensor *inputs,
+                                 size_t input_count, clmlc_error *error) {
+  size_t match;
+  bool ready = clmlc_match_inputs(session->candidates, session->description.signature_count,
+                                  &session->shared.kept, inputs, input_count, &match, error) &&
+               make_current(session, match, inputs, error);
+  return ready ? &session->executables[match] : NULL;
 }
 
 static bool start(clmlc_session *session, span file, const char *name, const clmlc_options *options,
@@ -144,13 +140,8 @@ clmlc_status clmlc_run(clmlc_session *session, const clmlc_tensor *inputs, size_
                        const clmlc_tensor **outputs, size_t *output_count, clmlc_error *error) {
   if (!session || (input_count && !inputs) || !outputs) return null_argument(__func__, error);
   clmlc_error found;
-  size_t match;
-  if (!clmlc_match_inputs(session->candidates, session->description.signature_count,
-                          &session->shared.kept, inputs, input_count, &match, &found) ||
-      !make_current(session, match, inputs, &found)) {
-    return conclude(false, &found, error);
-  }
-  executable *loaded = &session->executables[match];
+  executable *loaded = clmlc_executable_for(session, inputs, input_count, &found);
+  if (!loaded) return conclude(false, &found, error);
   trace *run = session->profiling ? &session->last_run : NULL;
   if (run) clmlc_start_trace(run, &session->shared.on, loaded->source);
   if (!clmlc_execute(loaded, run, &found)) return conclude(false, &found, error);

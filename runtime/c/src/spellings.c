@@ -48,8 +48,8 @@ static void print_processor_flags(text *out) {
   if (!file) return;
   char *line = NULL;
   for (size_t room = 0; getline(&line, &room, file) > 1;) {
-    bool is_list = !strncmp(line, "flags", strlen("flags")) ||
-                   !strncmp(line, "Features", strlen("Features"));
+    bool is_list =
+        !strncmp(line, "flags", strlen("flags")) || !strncmp(line, "Features", strlen("Features"));
     if (is_list) clmlc_print(out, " %s", line);
   }
   free(line);
@@ -143,4 +143,12 @@ bool clmlc_complete_source(const device *on, const cache *verdicts, const char *
   }
   clmlc_print(out, "%s", source);
   return !out->failed || clmlc_out_of_memory(error);
+}
+
+void clmlc_print_forms(const spellings *chosen, text *out) {
+  for (size_t i = 0; i < COUNT_OF(instructions); i++) {
+    const spelling *each = instructions[i].spellings;
+    while (each->name && each->lines != chosen->lines[i]) each++;
+    clmlc_print(out, " %s", each->name ? each->name : chosen->lines[i] ? CLMLC_PORTABLE : "?");
+  }
 }

@@ -16,4 +16,7 @@ typedef struct {
 bool clmlc_complete_source(const device *on, const cache *verdicts, const char *options,
                            spellings *chosen, const char *source, text *out, clmlc_error *error);
 
+/* The name of each instruction's form, after a space. Those that no program has needed have "?". */
+void clmlc_print_forms(const spellings *chosen, text *out);
+
 #endif
