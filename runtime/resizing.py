@@ -1,6 +1,6 @@
 """A plan whose sizes vary, at the sizes of one run."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from clmlc.runtime.plan import Launch, Plan, StoredTensor
@@ -71,11 +71,11 @@ def tensor_at(tensor: StoredTensor, sized: SizedTensor | None, numbers: Numbers)
     )
 
 
-def plan_at(plan: Plan, sizing: Sizing, numbers: Numbers, offsets: Mapping[int, int]) -> Plan:
-    """For tools that describe a run."""
+def plan_at(plan: Plan, sizing: Sizing, numbers: Numbers, layout: Plan) -> Plan:
+    """For tools that describe a run. Its memory is that of `layout`."""
     tensors = (
-        replace(tensor_at(tensor, sizing.by_tensor.get(i), numbers), offset=offsets.get(i, 0))
-        for i, tensor in enumerate(plan.tensors)
+        replace(tensor_at(tensor, sizing.by_tensor.get(i), numbers), offset=placed.offset)
+        for i, (tensor, placed) in enumerate(zip(plan.tensors, layout.tensors, strict=True))
     )
     steps = list(plan.steps)
     for number, grid, flops in sizing.launches:
@@ -83,4 +83,5 @@ def plan_at(plan: Plan, sizing: Sizing, numbers: Numbers, offsets: Mapping[int, 
         assert isinstance(launch, Launch)
         global_size = tuple(numbers[formula] for formula in grid)
         steps[number] = replace(launch, global_size=global_size, flops=numbers[flops])
-    return replace(plan, tensors=tuple(tensors), steps=tuple(steps))
+    placed = replace(plan, arena_bytes=layout.arena_bytes, images=layout.images)
+    return replace(placed, tensors=tuple(tensors), steps=tuple(steps))

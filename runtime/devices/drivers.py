@@ -15,6 +15,7 @@ import pyopencl as cl
 
 from clmlc.errors import Error
 from clmlc.runtime.devices import processor
+from clmlc.runtime.devices.facts import AnyDevice, platform_name
 from clmlc.runtime.devices.forks import (
     SPAWN_ADVICE,
     DriverLock,
@@ -59,13 +60,13 @@ def load_drivers() -> Drivers:
         return _load_drivers()
 
 
-def is_pocl(device: cl.Device) -> bool:
-    return device.platform.name.startswith(POCL_PLATFORM)
+def is_pocl(device: AnyDevice) -> bool:
+    return platform_name(device).startswith(POCL_PLATFORM)
 
 
-def is_intel_cpu(device: cl.Device) -> bool:
+def is_intel_cpu(device: AnyDevice) -> bool:
     kind = device.type & ~cl.device_type.DEFAULT
-    return kind == cl.device_type.CPU and INTEL_PLATFORM in device.platform.name
+    return kind == cl.device_type.CPU and INTEL_PLATFORM in platform_name(device)
 
 
 def is_lost_in_fork(device: cl.Device, process: int) -> bool:

@@ -1,4 +1,4 @@
-"""What the operating system knows about this machine's processor."""
+"""What the operating system knows about a processor: this machine's, or a remote one."""
 
 import contextlib
 import math
@@ -6,9 +6,59 @@ import os
 import platform
 import subprocess
 import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 _CPUS = Path("/sys/devices/system/cpu")
+
+
+@dataclass(frozen=True)
+class Cache:
+    """The files that Linux has on one cache of a core."""
+
+    level: str
+    type: str
+    size: str
+
+
+@dataclass(frozen=True)
+class Processor:
+    machine: str
+    cores: int
+    """Those that a process may use."""
+    cpuinfo: str
+    """The first core's part of /proc/cpuinfo, or that much of it as another system tells."""
+    caches: tuple[Cache, ...]
+
+    @property
+    def is_arm(self) -> bool:
+        return _is_arm(self.machine)
+
+    @property
+    def identity(self) -> str:
+        return _identity(self.cpuinfo)
+
+    @property
+    def flags(self) -> frozenset[str]:
+        """The instruction sets, as Linux names them."""
+        lines = (line.partition(":") for line in self.cpuinfo.splitlines())
+        listed = (names for key, _, names in lines if key.strip() in ("flags", "Features"))
+        return frozenset(" ".join(listed).split())
+
+    def data_cache_bytes(self, level: int) -> int | None:
+        """One core's data cache at `level`, if the system tells."""
+        for cache in self.caches:
+            size, holds_data = cache.size.strip(), cache.type.strip() != "Instruction"
+            if cache.level.strip() == str(level) and holds_data and size[:-1].isdecimal():
+                return int(size[:-1]) << (20 if size.endswith("M") else 10)
+        return None
+
+
+def this_processor() -> Processor:
+    # Every Arm Mac has dot products.
+    cpuinfo = "Features: asimddp" if sys.platform == "darwin" and is_arm() else _cpuinfo()
+    return Processor(platform.machine(), usable_cores(), cpuinfo, tuple(_caches()))
 
 
 def usable_cores() -> int:
@@ -38,40 +88,36 @@ def cgroup_quota(root: Path, membership: str) -> int | None:
     return min(quotas, default=None)
 
 
-def data_cache_bytes(level: int) -> int | None:
-    """One core's data cache at `level`, if the system tells."""
-    if sys.platform == "darwin":
-        name = "hw.l1dcachesize" if level == 1 else f"hw.l{level}cachesize"
-        with contextlib.suppress(OSError, ValueError, subprocess.SubprocessError):
-            return int(subprocess.check_output(["/usr/sbin/sysctl", "-n", name]))
-    for cache in sorted(_CPUS.glob("cpu0/cache/index*")):
-        size = _read(cache / "size")
-        holds_data = _read(cache / "type") != "Instruction"
-        if _read(cache / "level") == str(level) and holds_data and size[:-1].isdecimal():
-            return int(size[:-1]) << (20 if size.endswith("M") else 10)
-    return None
-
-
 def is_arm() -> bool:
-    return platform.machine().lower() in ("aarch64", "arm64")
-
-
-def flags() -> frozenset[str]:
-    """The instruction sets, as Linux names them. Every Arm Mac has dot products."""
-    if sys.platform == "darwin":
-        return frozenset(["asimddp"] if is_arm() else [])
-    lines = (line.partition(":") for line in identity().splitlines())
-    listed = (names for key, _, names in lines if key.strip() in ("flags", "Features"))
-    return frozenset(" ".join(listed).split())
+    return _is_arm(platform.machine())
 
 
 def identity() -> str:
     """Differs between processors that must not share machine code."""
-    if sys.platform != "linux":
-        return platform.processor()
-    first_core = _read(Path("/proc/cpuinfo")).partition("\n\n")[0].splitlines()
+    return _identity(_cpuinfo()) if sys.platform == "linux" else platform.processor()
+
+
+def _is_arm(machine: str) -> bool:
+    return machine.lower() in ("aarch64", "arm64")
+
+
+def _identity(cpuinfo: str) -> str:
     wanted = ("model", "flags", "Features", "CPU part")
-    return "\n".join(line for line in first_core if line.startswith(wanted))
+    return "\n".join(line for line in cpuinfo.splitlines() if line.startswith(wanted))
+
+
+def _cpuinfo() -> str:
+    return _read(Path("/proc/cpuinfo")).partition("\n\n")[0]
+
+
+def _caches() -> Iterable[Cache]:
+    if sys.platform == "darwin":
+        for level, name in (("1", "hw.l1dcachesize"), ("2", "hw.l2cachesize")):
+            with contextlib.suppress(OSError, ValueError, subprocess.SubprocessError):
+                size = int(subprocess.check_output(["/usr/sbin/sysctl", "-n", name]))
+                yield Cache(level, "Data", f"{size >> 10}K")
+    for folder in sorted(_CPUS.glob("cpu0/cache/index*")):
+        yield Cache(*(_read(folder / name) for name in ("level", "type", "size")))
 
 
 def _read(path: Path) -> str:

@@ -17,6 +17,7 @@ from clmlc.runtime.devices.drivers import (
     load_drivers,
     require_same_process,
 )
+from clmlc.runtime.devices.facts import AnyDevice, platform_name
 from clmlc.runtime.devices.pocl_cache import pocl_cache_problem
 from clmlc.runtime.devices.targets import is_cpu, target_for
 from clmlc.runtime.devices.verdicts import probe
@@ -91,8 +92,8 @@ def select_device(choice: DeviceChoice = None) -> cl.Device:
     raise _no_device(drivers, failures)
 
 
-def describe(device: cl.Device) -> str:
-    return f"{device.name.strip()} ({device.platform.name})"
+def describe(device: AnyDevice) -> str:
+    return f"{device.name.strip()} ({platform_name(device)})"
 
 
 def devices_of(platform: cl.Platform) -> list[cl.Device]:

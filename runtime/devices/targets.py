@@ -1,29 +1,27 @@
-"""Describes a real device as a target."""
+"""Describes a real device as a target, whether it is in this machine or in another."""
 
 from dataclasses import replace
 
 import pyopencl as cl
 
-from clmlc.runtime.devices import processor
 from clmlc.runtime.devices.drivers import is_intel_cpu, is_pocl
+from clmlc.runtime.devices.facts import AnyDevice, facts_of
 from clmlc.runtime.devices.families import distance
-from clmlc.runtime.devices.loader import device_number
+from clmlc.runtime.devices.processor import Processor, this_processor
 from clmlc.runtime.devices.requirements import Capabilities
 from clmlc.runtime.devices.rules import BUILD_OPTIONS
 from clmlc.runtime.instructions.table import INSTRUCTIONS, candidates
 from clmlc.target import NAMED_TARGETS, Target
 
 _POINTER_BYTES = 8
-_IMAGE_PITCH_ALIGNMENT = 0x104A
-_IMAGE_BASE_ADDRESS_ALIGNMENT = 0x104B
 
 
-def is_cpu(device: cl.Device) -> bool:
+def is_cpu(device: AnyDevice) -> bool:
     """Simulators claim to be every type of device, and count as GPUs."""
     return bool(device.type & cl.device_type.CPU) and not device.type & cl.device_type.GPU
 
 
-def features_of(device: cl.Device) -> frozenset[str]:
+def features_of(device: AnyDevice) -> frozenset[str]:
     """Which of the features that plans and build options ask for the device has."""
     extensions = device.extensions.split()
     rounded = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
@@ -37,32 +35,32 @@ def features_of(device: cl.Device) -> frozenset[str]:
     return frozenset(feature for feature, supported in present.items() if supported)
 
 
-def offers_of(device: cl.Device) -> frozenset[str]:
+def offers_of(device: AnyDevice) -> frozenset[str]:
     """What the spellings of optional instructions can need."""
     offers = {*features_of(device), *device.extensions.split()}
     if is_cpu(device):
-        offers |= processor.flags()
+        offers |= _processor_of(device).flags
         offers |= {f"lanes_{n}" for n in (8, 16) if device.native_vector_width_float >= n}
     if is_intel_cpu(device):
         offers.add("intel_cpu")
     return frozenset(offers)
 
 
-def build_options(device: cl.Device) -> str:
+def build_options(device: AnyDevice) -> str:
     features = features_of(device)
     return " ".join(option for option, needs in BUILD_OPTIONS.items() if features.issuperset(needs))
 
 
-def image_alignment(device: cl.Device) -> tuple[int, int] | None:
+def image_alignment(device: AnyDevice) -> tuple[int, int] | None:
     """The pitch and base alignment, in pixels, of images over buffers; None without them."""
-    pitch = device_number(device, _IMAGE_PITCH_ALIGNMENT) if device.image_support else 0
-    offered = device.version.startswith("OpenCL 2") or "image2d_from_buffer" in device.extensions
-    if not pitch or not offered:
+    facts = facts_of(device)
+    offered = facts.version.startswith("OpenCL 2") or "image2d_from_buffer" in facts.extensions
+    if not (facts.image_support and facts.image_pitch_alignment and offered):
         return None
-    return pitch, max(device_number(device, _IMAGE_BASE_ADDRESS_ALIGNMENT), 1)
+    return facts.image_pitch_alignment, max(facts.image_base_address_alignment, 1)
 
 
-def target_for(device: cl.Device) -> Target:
+def target_for(device: AnyDevice) -> Target:
     """The target "auto": the nearest named target, within the limits that the device reports."""
     nearest = _cpu_target(device) if is_cpu(device) else gpu_target(identification(device))
     features, alignment = features_of(device), image_alignment(device)
@@ -82,14 +80,14 @@ def target_for(device: cl.Device) -> Target:
     )
 
 
-def _instruction_features(device: cl.Device) -> list[str]:
+def _instruction_features(device: AnyDevice) -> list[str]:
     """Of the spellings that will be tried first. If one fails its self-test, only speed suffers."""
     offers = offers_of(device)
     firsts = (first for each in INSTRUCTIONS for first in candidates(each, offers)[:1])
     return [feature for spelling in firsts for feature in spelling.features]
 
 
-def identification(device: cl.Device) -> str:
+def identification(device: AnyDevice) -> str:
     """The text in which to look for a model. Some Adrenos give theirs only in the version."""
     return f"{device.name} {device.version} {device.vendor}".lower()
 
@@ -100,8 +98,9 @@ def gpu_target(identification: str) -> Target:
     return min(gpus, key=lambda target: distance(target.name, identification))
 
 
-def _cpu_target(device: cl.Device) -> Target:
-    if processor.is_arm():
+def _cpu_target(device: AnyDevice) -> Target:
+    processor = _processor_of(device)
+    if processor.is_arm:
         nearest = NAMED_TARGETS["cpu-neon"]
     elif device.native_vector_width_float >= 16:
         nearest = NAMED_TARGETS["cpu-avx512"]
@@ -116,12 +115,16 @@ def _cpu_target(device: cl.Device) -> Target:
     )
 
 
-def _compute_units(device: cl.Device) -> int:
+def _compute_units(device: AnyDevice) -> int:
     units = device.max_compute_units
-    return min(units, processor.usable_cores()) if is_cpu(device) else units
+    return min(units, _processor_of(device).cores) if is_cpu(device) else units
 
 
-def capabilities_of(device: cl.Device) -> Capabilities:
+def _processor_of(device: AnyDevice) -> Processor:
+    return facts_of(device).processor or this_processor()
+
+
+def capabilities_of(device: AnyDevice) -> Capabilities:
     return Capabilities(
         "cpu" if is_cpu(device) else "gpu",
         identification(device),

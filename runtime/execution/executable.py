@@ -89,11 +89,7 @@ class Executable:
         if plan.sizing is None or self._numbers is None:
             return plan
         if self._described is None:
-            offsets = {number: tensor.offset for number, tensor in enumerate(self._layout.tensors)}
-            sized = plan_at(plan, plan.sizing, self._numbers, offsets)
-            self._described = replace(
-                sized, arena_bytes=self._layout.arena_bytes, images=self._layout.images
-            )
+            self._described = plan_at(plan, plan.sizing, self._numbers, self._layout)
         return self._described
 
     def resize(self, inputs: Sequence[Any]) -> None:

@@ -20,6 +20,7 @@ from clmlc.target import Target
 if TYPE_CHECKING:
     from xdsl.passes import ModulePass
 
+    from clmlc._serving.preparation import Destination
     from clmlc.runtime.devices.selection import DeviceChoice
 
 
@@ -29,7 +30,7 @@ def compile(
     *,
     shapes: GivenShapes | Sequence[GivenShapes] | None = None,
     values: Mapping[str, Any] | None = None,
-    device: DeviceChoice = None,
+    device: DeviceChoice | Destination = None,
     precision: str = "fp32",
     math: str = "default",
     clml_version: int | None = None,
@@ -98,21 +99,24 @@ def _compile_onnx(
     return Module(source.signature, _distinct(variants))
 
 
-def _automatic_target(device: DeviceChoice) -> Target:
+def _destination(device: DeviceChoice | Destination) -> Destination:
+    from clmlc._serving.preparation import Destination
     from clmlc.runtime.devices.selection import select_device
+
+    return device if isinstance(device, Destination) else Destination.of(select_device(device))
+
+
+def _automatic_target(device: DeviceChoice | Destination) -> Target:
     from clmlc.runtime.devices.targets import target_for
 
-    return target_for(select_device(device))
+    return target_for(_destination(device).device)
 
 
-def _tuned(target: str | Target, device: DeviceChoice) -> tuple[str, ...]:
+def _tuned(target: str | Target, device: DeviceChoice | Destination) -> tuple[str, ...]:
     """A named target compiles to the same bytes on every machine, unless a device is named too."""
     if device is None and split_target(target, None)[0] != "auto":
         return ()
-    from clmlc._compiling.tuning_records import tuned_for
-    from clmlc.runtime.devices.selection import select_device
-
-    return tuned_for(select_device(device))
+    return _destination(device).tuned()
 
 
 def _listed(value: object, name: str) -> list[Any]:

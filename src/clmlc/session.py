@@ -4,28 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import importlib.metadata
-import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Concatenate, NoReturn, ParamSpec, Self, TypeVar
 
 import pyopencl as cl
 
-from clmlc._compiling.options import CompileOptions, GivenShapes, options_for
+from clmlc._compiling.options import CompileOptions, GivenShapes
 from clmlc._compiling.ranges import fixed_shapes
-from clmlc._compiling.sources import IrSource, Model, Specialiser, load_compiled, open_ir, open_onnx
-from clmlc._compiling.tuning_records import tuned_for
+from clmlc._compiling.sources import Model, Specialiser, load_compiled, open_ir, open_onnx
 from clmlc._serving.feeds import declared_shapes, has_static_shapes
+from clmlc._serving.preparation import Destination, prepare
 from clmlc._serving.specialisations import Settings, Specialisations
 from clmlc._serving.state import State, require_state, without_state
-from clmlc._serving.variants import Precompiled, choose_variants, refined
+from clmlc._serving.variants import Precompiled, refined
 from clmlc.errors import Error
-from clmlc.module import Module
 from clmlc.runtime.artifact.contents import Argument, Signature
 from clmlc.runtime.devices.selection import DeviceChoice, describe
-from clmlc.runtime.devices.targets import target_for
 from clmlc.runtime.execution.engine import Engine
 from clmlc.runtime.execution.executable import Executable
 from clmlc.runtime.hooks import Observer
@@ -95,7 +92,9 @@ class InferenceSession:
         self._last_profile: Callable[[], Profile] | None = None
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self._close_engine)
-            source, options = _prepare(opened, engine, target, precision, compiling)
+            here = Destination.of(engine.device)
+            early = {"on_start": engine.helpers.expect, "on_program": engine.ahead.add}
+            source, options = prepare(opened, here, target, precision, compiling, **early)
             varies = self._may_vary and _can_vary(source, options)
             settings = Settings(options, host_fallback, max_specialisations, varies)
             self._loaded: Specialisations | None = Specialisations(engine, source, settings)
@@ -234,36 +233,6 @@ class InferenceSession:
             known = ", ".join(map(repr, self._positions))
             raise Error(f"the model has no output {', '.join(unknown)}; its outputs are {known}")
         return [self._positions[name] for name in names]
-
-
-def _prepare(
-    opened: Module | IrSource | Specialiser,
-    engine: Engine,
-    target: str | Target,
-    precision: str | None,
-    compiling: Mapping[str, Any],
-) -> tuple[Specialiser, CompileOptions]:
-    """Where the session's variants come from, and what they are compiled for."""
-    if isinstance(opened, Module):
-        if unused := [name for name, value in compiling.items() if value is not None]:
-            warnings.warn(f"{', '.join(unused)}: no effect on a compiled module", stacklevel=3)
-        source = Precompiled(
-            opened, choose_variants(opened, engine.capabilities, target, precision)
-        )
-    else:
-        early = {"on_start": engine.helpers.expect, "on_program": engine.ahead.add}
-        compiling = {**compiling, "tuned": tuned_for(engine.device), **early}
-        options = options_for(target, lambda: target_for(engine.device), precision, **compiling)
-        if not isinstance(opened, IrSource):
-            return opened, options
-        module = opened.compile(options)
-        source = Precompiled(
-            module,
-            module.variants,
-            lambda smaller: opened.compile(replace(options, target=smaller)),
-        )
-    plan = source.variants[0].plan
-    return source, CompileOptions(plan.target, plan.precision)
 
 
 def _can_vary(source: Specialiser, options: CompileOptions) -> bool:

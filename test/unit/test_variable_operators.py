@@ -212,5 +212,5 @@ def test_work_is_linear_where_rows_merge_the_batch_and_the_length():
     (variant,) = clmlc.compile(model, "cpu", shapes=shapes).variants
     plan = variant.plan
     numbers = numbers_for(plan, plan.sizing, [(2, 4096, 256)])
-    flops = sum(step.flops for step in plan_at(plan, plan.sizing, numbers, {}).steps)
+    flops = sum(step.flops for step in plan_at(plan, plan.sizing, numbers, plan).steps)
     assert flops < 1.2 * 2 * (2 * 4096) * 256 * 256
