@@ -8,6 +8,7 @@ from pathlib import Path
 
 from clmlc.tools.console import exit_status
 from clmlc.tools.overwrites import files_given, refuse_overwrites
+from clmlc.tools.remote.connections import disconnect
 
 COMMANDS = {
     "devices": "list the OpenCL devices, and say which work",
@@ -34,7 +35,10 @@ def _dispatch(words: list[str]) -> int | None:
     command.add_arguments(parser)
     arguments = parser.parse_intermixed_args(words[1:])
     refuse_overwrites(getattr(command, "files_written", _output)(arguments), files_given(arguments))
-    return command.run(arguments)
+    try:
+        return command.run(arguments)
+    finally:
+        disconnect()
 
 
 def _output(arguments: argparse.Namespace) -> list[Path | None]:

@@ -23,7 +23,8 @@ def add_device(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--device",
         type=device,
-        help="part of a platform or device name, or an index from `clmlc devices`",
+        help="part of a platform or device name, or an index from `clmlc devices`; or adb[:SERIAL] "
+        "or ssh:HOST for another machine's, with /DEVICE after it to choose among them",
     )
 
 

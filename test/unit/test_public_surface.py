@@ -1,5 +1,6 @@
 """What a release offered stays: names, keywords, commands, flags, passes and C declarations."""
 
+import json
 import subprocess
 
 import numpy as np
@@ -41,6 +42,16 @@ def test_the_runner_keeps_its_flags_and_variables(runner, default_driver, tmp_pa
     assert run("--opencl", tmp_path / "absent.so").returncode == 1
     monkeypatch.setenv("CLMLC_OPENCL", str(tmp_path / "absent.so"))
     assert run().returncode == 1
+
+
+def test_what_remote_devices_added_stays(runner, default_driver, tmp_path):
+    """test_remote.py has CLMLC_RUNNER and the CLMLC_REMOTE_ variables."""
+    added = {"clmlc devices --device takes 1", "clmlc check --profile takes 1"}
+    assert added <= set(describe(RELEASES[0], tmp_path))
+    listed = json.loads(subprocess.check_output([runner, "--devices", "--device", "cpu"]))
+    assert (listed["format"], listed["version"]) == ("clmlc-devices", 1)
+    assert {"machine", "cores", "cpuinfo", "caches"} <= listed["processor"].keys()
+    assert {"index", "platform", "name", "driver_version"} <= listed["devices"][0].keys()
 
 
 def test_the_environment_variables_keep_their_meaning(default_driver, tmp_path, monkeypatch):

@@ -13,7 +13,6 @@ from clmlc._compiling.options import split_target
 from clmlc.errors import Error
 from clmlc.lowering.onnx.loading import load_model
 from clmlc.runtime.devices.selection import describe
-from clmlc.session import InferenceSession
 from clmlc.tools import options
 from clmlc.tools.checking import onnx_graph
 from clmlc.tools.checking.divergence import (
@@ -32,16 +31,19 @@ from clmlc.tools.console import progress
 from clmlc.tools.dataflow import value_names
 from clmlc.tools.difference import HALF_TOLERANCE, Difference, difference
 from clmlc.tools.feeds import feeds_for
+from clmlc.tools.session_protocol import Session
 from clmlc.tools.sessions import open_session
 from clmlc.tools.state import refuse_state
 
 ONNX_RUNTIME, FP32 = "onnxruntime", "fp32"
 
 
-def check_model(arguments: argparse.Namespace) -> Findings:
+def check_model(arguments: argparse.Namespace) -> tuple[Findings, Feeds]:
+    """Also gives the inputs that it ran on."""
     with open_session(arguments) as session:
         refuse_state(session, "check")
-        return _Checker(session, arguments).findings()
+        checker = _Checker(session, arguments)
+        return checker.findings(), checker.feeds
 
 
 def _vouched_for(outputs: dict[str, Difference], steps: list[Comparison]) -> dict[str, Difference]:
@@ -53,7 +55,7 @@ def _vouched_for(outputs: dict[str, Difference], steps: list[Comparison]) -> dic
 
 
 class _Checker:
-    def __init__(self, session: InferenceSession, arguments: argparse.Namespace) -> None:
+    def __init__(self, session: Session, arguments: argparse.Namespace) -> None:
         self._session = session
         self._arguments = arguments
         self._against: str = respelled(arguments.against or ONNX_RUNTIME, (ONNX_RUNTIME, FP32))
@@ -67,8 +69,8 @@ class _Checker:
                 f"checking against {self._against} needs the model that {arguments.model} was "
                 "compiled from; add --onnx MODEL.onnx, or check --against another device"
             )
-        self._feeds = feeds_for(session.get_inputs(), arguments)
-        self._is_half = session.plan_for(self._feeds).precision == "fp16"
+        self.feeds = feeds_for(session.get_inputs(), arguments)
+        self._is_half = session.plan_for(self.feeds).precision == "fp16"
         if self._against == FP32 and not self._is_half and self._can_recompile:
             raise Error("--against fp32 would compare the model with itself; add --precision fp16")
         default = HALF_TOLERANCE if self._is_half else None
@@ -77,7 +79,7 @@ class _Checker:
         )
         self._reference = self._open_reference(self._source or arguments.model)
         self._names = [output.name for output in session.get_outputs()]
-        self._expected = self._reference.run(self._names, self._feeds)
+        self._expected = self._reference.run(self._names, self.feeds)
 
     def findings(self) -> Findings:
         findings = Findings(describe(self._session.device), self._reference_name(), self._outputs())
@@ -116,35 +118,35 @@ class _Checker:
         model = self._model if self._arguments.tolerance is None else None
         return model is not None and is_quantised(model)
 
-    def _outputs(self, session: InferenceSession | None = None) -> dict[str, Difference]:
-        actual = (session or self._session).run(self._names, self._feeds)
+    def _outputs(self, session: Session | None = None) -> dict[str, Difference]:
+        actual = (session or self._session).run(self._names, self.feeds)
         return {
             name: difference(found, wanted, self._tolerance)
             for name, found, wanted in zip(self._names, actual, self._expected, strict=True)
         }
 
-    def _steps(self, session: InferenceSession | None = None) -> list[Comparison]:
+    def _steps(self, session: Session | None = None) -> list[Comparison]:
         session = session or self._session
         if self._is_quantised:
             found = self._node_by_node(session)
-            steps = follow(session, self._feeds, lambda name, _: found.pop(name, None))
+            steps = follow(session, self.feeds, lambda name, _: found.pop(name, None))
             # What is left are outputs that no step writes, such as views.
             return steps + [Comparison(name, "output", "", (), x) for name, x in found.items()]
-        names = value_names(session.plan_for(self._feeds)).values()
-        return follow(session, self._feeds, against(self._values(names), self._tolerance))
+        names = value_names(session.plan_for(self.feeds)).values()
+        return follow(session, self.feeds, against(self._values(names), self._tolerance))
 
-    def _node_by_node(self, session: InferenceSession) -> dict[str, Difference]:
+    def _node_by_node(self, session: Session) -> dict[str, Difference]:
         assert self._model is not None
         stored: dict[str, Any] = {}
-        follow(session, self._feeds, stored.__setitem__)
+        follow(session, self.feeds, stored.__setitem__)
         # The outputs that count are those of an ordinary run.
         names = [output.name for output in session.get_outputs()]
-        stored.update(zip(names, session.run(names, self._feeds), strict=True))
+        stored.update(zip(names, session.run(names, self.feeds), strict=True))
 
         def run(model: ModelProto, feeds: Feeds) -> list[Any]:
-            return self._open_reference(model).run(None, feeds)
+            return self._run_reference(model, None, feeds)
 
-        return local_differences(self._model, self._feeds, stored, run, self._tolerance)
+        return local_differences(self._model, self.feeds, stored, run, self._tolerance)
 
     def _narrow(self, nodes: Sequence[str]) -> str | None:
         """The first of some fused nodes that diverges when each stores its result, if one does."""
@@ -155,8 +157,8 @@ class _Checker:
             if self._is_quantised:
                 found = self._node_by_node(session)
                 return next((node for name, node in producers.items() if not found[name].ok), None)
-            actual = session.run(list(producers), self._feeds)
-        expected = self._open_reference(exposed).run(list(producers), self._feeds)
+            actual = session.run(list(producers), self.feeds)
+        expected = self._run_reference(exposed, list(producers), self.feeds)
         for node, value, wanted in zip(producers.values(), actual, expected, strict=True):
             if not difference(value, wanted, self._tolerance).ok:
                 return node
@@ -181,29 +183,36 @@ class _Checker:
             first = first_divergence(self._steps(session))
         return first.nodes if first else ()
 
-    def _is_correct(self, session: InferenceSession) -> bool:
+    def _is_correct(self, session: Session) -> bool:
         outputs = self._outputs(session)
         if self._is_quantised:
             outputs = _vouched_for(outputs, self._steps(session))
         return all(each.ok for each in outputs.values())
 
     def _values(self, names: Collection[str]) -> Feeds:
-        if isinstance(self._reference, InferenceSession):
+        if not isinstance(self._reference, OnnxRuntime):
             stored: dict[str, Any] = {}
-            follow(self._reference, self._feeds, stored.__setitem__)
+            follow(self._reference, self.feeds, stored.__setitem__)
             return stored
         assert self._model is not None
         exposed = onnx_graph.with_outputs(self._model, names)
-        values = OnnxRuntime(exposed).run(None, self._feeds)
+        values = OnnxRuntime(exposed).run(None, self.feeds)
         return {each.name: value for each, value in zip(exposed.graph.output, values, strict=True)}
 
-    def _open_reference(self, model: Path | ModelProto) -> OnnxRuntime | InferenceSession:
+    def _run_reference(self, model: ModelProto, names: list[str] | None, feeds: Feeds) -> list[Any]:
+        reference = self._open_reference(model)
+        if isinstance(reference, OnnxRuntime):
+            return reference.run(names, feeds)
+        with reference:
+            return reference.run(names, feeds)
+
+    def _open_reference(self, model: Path | ModelProto) -> OnnxRuntime | Session:
         if self._against == ONNX_RUNTIME:
             return OnnxRuntime(model)
         if self._against == FP32:
             return self._open_in_fp32(model)
         return open_session(self._arguments, model=model, device=options.device(self._against))
 
-    def _open_in_fp32(self, model: Path | ModelProto) -> InferenceSession:
+    def _open_in_fp32(self, model: Path | ModelProto) -> Session:
         target, _ = split_target(self._arguments.target, None)
         return open_session(self._arguments, model=model, target=target, precision=FP32, pins=None)

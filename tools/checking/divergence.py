@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clmlc.runtime.plan import Plan
-from clmlc.session import InferenceSession
 from clmlc.tools.dataflow import StepOutline, outline, value_names
 from clmlc.tools.difference import Difference, difference, is_float
+from clmlc.tools.session_protocol import Session
 
 Feeds = Mapping[str, Any]
 Judge = Callable[[str, Any], Difference | None]
@@ -59,7 +59,7 @@ def against(expected: Feeds, tolerance: float | None) -> Judge:
     return judge
 
 
-def follow(session: InferenceSession, feeds: Feeds, judge: Judge) -> list[Comparison]:
+def follow(session: Session, feeds: Feeds, judge: Judge) -> list[Comparison]:
     """Runs the session step by step, and shows `judge` each ONNX value that it stores."""
     plan = session.plan_for(feeds)
     backends = [region.backend for region in plan.regions for _ in range(region.start, region.stop)]

@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from clmlc.errors import Error
-from clmlc.runtime.devices.selection import describe, select_device
-from clmlc.runtime.execution.executable import Executable
-from clmlc.session import InferenceSession
+from clmlc.runtime.devices.selection import describe
 from clmlc.tools.checking.divergence import Comparison, Trail, against
 from clmlc.tools.checking.findings import Findings
 from clmlc.tools.difference import HALF_TOLERANCE
 from clmlc.tools.dump import Dump, DumpedRegion, read_dump
+from clmlc.tools.session_protocol import Stepper
+from clmlc.tools.sessions import choose_device, session_on
 
 
 def compare_dumps(
@@ -45,16 +45,16 @@ def rerun_dump(
 ) -> Findings:
     """Runs each region alone, from the inputs in the dump."""
     dump = read_dump(folder)
-    chosen = select_device(device)
-    findings = Findings(describe(chosen), f"{folder}, from {dump.device}", {})
+    chosen, facts = choose_device(device)
+    findings = Findings(describe(facts), f"{folder}, from {dump.device}", {})
     for each in _chosen(dump, region):
-        with InferenceSession(each.stem.with_suffix(".clmlc"), device=chosen) as session:
-            _rerun(session.executable_for({}), each, _tolerance(tolerance, dump), findings)
+        with session_on(chosen, each.stem.with_suffix(".clmlc")) as session:
+            _rerun(session.stepper({}), each, _tolerance(tolerance, dump), findings)
     return findings
 
 
 def _rerun(
-    executable: Executable, region: DumpedRegion, tolerance: float | None, findings: Findings
+    executable: Stepper, region: DumpedRegion, tolerance: float | None, findings: Findings
 ) -> None:
     plan = executable.plan
     if [each.inputs for each in plan.regions] != [region.input_numbers]:

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import time
 
 import numpy as np
@@ -35,15 +36,13 @@ def run(arguments: argparse.Namespace) -> None:
         feeds = feeds_for(session.get_inputs(), arguments)
         session.run(None, restart(session, feeds))
         first_result = time.perf_counter() - start
-        for _ in range(arguments.warmup):
-            session.run(None, restart(session, feeds))
-        milliseconds: list[float] = []
+        session.latencies(feeds, arguments.warmup)
         end = time.perf_counter() + (0 if arguments.runs else _DEFAULT_SECONDS)
-        while len(milliseconds) < (arguments.runs or _FEWEST_RUNS) or time.perf_counter() < end:
-            inputs = restart(session, feeds)
-            start = time.perf_counter()
-            session.run(None, inputs)
-            milliseconds.append((time.perf_counter() - start) * 1e3)
+        seconds = session.latencies(feeds, arguments.runs or _FEWEST_RUNS)
+        while (left := end - time.perf_counter()) > 0:
+            # In batches, so that a remote device does not idle between runs.
+            seconds += session.latencies(feeds, math.ceil(left / 2 / np.mean(seconds)))
+        milliseconds = np.multiply(seconds, 1e3)
         device = describe(session.device)
     least, median, slow = map(float, np.percentile(milliseconds, [0, 50, 90]))
     if arguments.format == "json":

@@ -9,8 +9,6 @@ from collections.abc import Generator
 from contextlib import closing, contextmanager
 from typing import Any
 
-import pyopencl as cl
-
 from clmlc._common.extents import has_range
 from clmlc._compiling.options import options_for
 from clmlc._compiling.sources import load_compiled, open_onnx
@@ -18,12 +16,14 @@ from clmlc._compiling.tuning_records import RecordFile, as_option
 from clmlc._serving.executors import report_host_use
 from clmlc._serving.feeds import Feeds
 from clmlc.errors import Error
-from clmlc.runtime.devices.selection import describe, select_device
+from clmlc.runtime.devices.facts import AnyDevice, DeviceFacts
+from clmlc.runtime.devices.selection import describe
 from clmlc.runtime.devices.targets import target_for
 from clmlc.tools import options
 from clmlc.tools.console import progress
 from clmlc.tools.feeds import feeds_for
-from clmlc.tools.sessions import add_session_options
+from clmlc.tools.remote.records import records_of
+from clmlc.tools.sessions import add_session_options, choose_device
 from clmlc.tools.tables import abridged, format_table
 from clmlc.tools.tuning.model import TunableModel, import_for
 from clmlc.tools.tuning.search import Search
@@ -68,16 +68,16 @@ def _shielded_drivers() -> Generator[None]:
 
 
 def _tune(arguments: argparse.Namespace) -> int:
-    deadline = time.monotonic() + arguments.budget
     if load_compiled(arguments.model) is not None:
         raise Error("this model is compiled already; tune its .onnx file, and compile that again")
     if has_range(shape for _, shape in arguments.shape):
         raise Error("tune times kernels at fixed sizes, and takes no range; give --shape numbers")
-    device = select_device(arguments.device)
-    records = RecordFile.of(device)
+    place, device = choose_device(arguments.device)
+    deadline = time.monotonic() + arguments.budget
+    records = records_of(device) if isinstance(device, DeviceFacts) else RecordFile.of(device)
     model, feeds = _prepare(arguments, device, as_option(records.read()))
     progress(f"tuning {len(model.tunables)} kernels on {describe(device)}")
-    with closing(Search(model, device, feeds, records, progress, arguments.seed)) as search:
+    with closing(Search(model, place, feeds, records, progress, arguments.seed)) as search:
         report_host_use(search.plan, arguments.host_fallback)
         finished = search.run(deadline)
     _summarise(search, records)
@@ -85,7 +85,7 @@ def _tune(arguments: argparse.Namespace) -> int:
 
 
 def _prepare(
-    arguments: argparse.Namespace, device: cl.Device, tuned: tuple[str, ...]
+    arguments: argparse.Namespace, device: AnyDevice, tuned: tuple[str, ...]
 ) -> tuple[TunableModel, dict[str, Any]]:
     source = open_onnx(arguments.model)
     required = [each for each in source.signature.inputs if not each.has_default]

@@ -16,7 +16,6 @@ from clmlc.errors import Error
 from clmlc.module import Module
 from clmlc.runtime.devices.selection import describe
 from clmlc.runtime.plan import Call, Launch, Plan, Region
-from clmlc.session import InferenceSession
 from clmlc.tools.console import emit
 from clmlc.tools.dataflow import outline, value_names
 from clmlc.tools.dump.format import (
@@ -28,10 +27,11 @@ from clmlc.tools.dump.format import (
     dump_files,
     store,
 )
+from clmlc.tools.session_protocol import Session
 from clmlc.tools.tensor_files import write_npz
 
 
-def write_dump(session: InferenceSession, feeds: Mapping[str, Any], folder: Path) -> int:
+def write_dump(session: Session, feeds: Mapping[str, Any], folder: Path) -> int:
     """Returns the number of regions. A dump that cannot be finished is removed."""
     plan = _with_fixed_sizes(session.plan_for(feeds))
     _prepare(folder)
@@ -61,9 +61,7 @@ def _with_fixed_sizes(plan: Plan) -> Plan:
     return replace(plan, tensors=tuple(tensors), constants=constants, sizing=None)
 
 
-def _write_regions(
-    session: InferenceSession, feeds: Mapping[str, Any], plan: Plan, folder: Path
-) -> int:
+def _write_regions(session: Session, feeds: Mapping[str, Any], plan: Plan, folder: Path) -> int:
     regions = [region for region in plan.regions if region.start < region.stop]
     starting = {region.start: (f"{number:03}", region) for number, region in enumerate(regions)}
     current: _RegionWriter | None = None

@@ -16,14 +16,15 @@ def export_artifacts(paths: Sequence[Path], folder: Path) -> int:
     graphs: dict[bytes, Graph] = {}
     for path in paths:
         for variant in Module.load(path).variants:
-            _refuse_python(path, variant.plan)
+            refuse_python(str(path), variant.plan)
             regions = (each for each in variant.plan.regions if each.backend == BACKEND)
             graphs |= {graph_text(region.graph): region.graph for region in regions}
     write_project(folder, list(graphs.values()))
     return len(graphs)
 
 
-def _refuse_python(path: Path, plan: Plan) -> None:
+def refuse_python(model: str, plan: Plan) -> None:
+    """Raises an error if the C runner cannot run `plan`."""
     calls = [step for step in plan.steps if isinstance(step, Call)]
     if calls:
         listing = "".join(
@@ -31,12 +32,12 @@ def _refuse_python(path: Path, plan: Plan) -> None:
             for call in calls
         )
         raise Error(
-            f"{path} has nodes that only Python can run; cut them out of the model, and compute "
+            f"{model} has nodes that only Python can run; cut them out of the model, and compute "
             f"them in your application:{listing}"
         )
     ports = (*plan.inputs, *plan.outputs)
     if names := [repr(port.name) for port in ports if plan.tensors[port.tensor].storage == "host"]:
         raise Error(
-            f"{path} keeps {', '.join(names)} on the host, and the C runner handles only numeric "
+            f"{model} keeps {', '.join(names)} on the host, and the C runner handles only numeric "
             "tensors; cut them out of the model"
         )

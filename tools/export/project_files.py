@@ -13,27 +13,34 @@ from clmlc.tools.export.host_drivers import working_drivers
 
 _SOURCES = Path(__file__).parents[2] / "runtime" / "c"
 _MARKER = "exported.cmake"
+_HEADER = "src/exported.h"
 
 
 def write_project(
     folder: Path, graphs: Sequence[Graph], rerun_files: Mapping[str, bytes] | None = None
 ) -> None:
     """The runner, the CLML library if there are `graphs`, and the program that reruns a dump."""
-    files = _sources("CMakeLists.txt", "include/*", "src/*", "cli/*")
-    files["src/device_rules.h"] = device_rules_header().encode()
+    files = _sources("CMakeLists.txt") | runner_sources()
     if graphs:
         files |= _sources("clml/*") | {"clml/regions.cc": regions_source(graphs).encode()}
     if rerun_files:
         files |= _sources("rerun/*") | dict(rerun_files)
-    _refuse_to_overwrite(folder, [*files, "src/exported.h"])
+    _refuse_to_overwrite(folder, list(files))
     switches = {"CLMLC_HAS_REGIONS": graphs, "CLMLC_HAS_DUMP": rerun_files}
     settings = [f"set({name} {'ON' if value else 'OFF'})\n" for name, value in switches.items()]
     generated = {
         _MARKER: "".join([f"# {c_text.NOTICE}\n", *settings]).encode(),
-        "src/exported.h": _header(folder, has_dump=bool(rerun_files)).encode(),
+        _HEADER: _header(working_drivers(), folder if rerun_files else None),
     }
+    del files[_HEADER]
     for name, contents in (generated | files).items():
         _write(folder / name, contents)
+
+
+def runner_sources() -> dict[str, bytes]:
+    """All that `clmlc-run` is built from, but for Khronos's headers. It suits any machine."""
+    generated = {"src/device_rules.h": device_rules_header().encode(), _HEADER: _header([], None)}
+    return _sources("include/*", "src/*", "cli/*") | generated
 
 
 def _sources(*patterns: str) -> dict[str, bytes]:
@@ -50,17 +57,17 @@ def _refuse_to_overwrite(folder: Path, names: Sequence[str]) -> None:
         raise Error(f"{folder / taken} exists, and an export did not write it; use another folder")
 
 
-def _header(folder: Path, has_dump: bool) -> str:
-    drivers = c_text.string(os.pathsep.join(working_drivers()))
+def _header(libraries: Sequence[str], with_dump: Path | None) -> bytes:
+    drivers = c_text.string(os.pathsep.join(libraries))
     lines = [
         f"/* {c_text.NOTICE} */",
         "",
         "/* The drivers that worked where this was exported. They are tried after the system's. */",
         f"#define CLMLC_HOST_DRIVERS {drivers}",
     ]
-    if has_dump:
-        lines.append(f"#define CLMLC_DUMP_DATA {c_text.string(str(folder.resolve() / 'data'))}")
-    return "\n".join(lines) + "\n"
+    if with_dump:
+        lines.append(f"#define CLMLC_DUMP_DATA {c_text.string(str(with_dump.resolve() / 'data'))}")
+    return "".join(f"{line}\n" for line in lines).encode()
 
 
 def _write(path: Path, contents: bytes) -> None:

@@ -48,12 +48,12 @@ class Proposals:
             ranked = next(self._ranked[stage], None) if is_ranked else None
             changed = ranked[1] if ranked else _Steps(problem, self._random).take(best[stage])
             proposal = (*best[:stage], changed, *best[stage + 1 :])
-            if proposal not in self._tried and self._is_valid(proposal):
+            if proposal not in self._tried and self.is_valid(proposal):
                 self._tried.add(proposal)
                 return proposal
         return None
 
-    def _is_valid(self, schedules: Schedules) -> bool:
+    def is_valid(self, schedules: Schedules) -> bool:
         try:
             with_schedules(self._kernel, schedules, self._problems[0].target)
         except VerifyException:

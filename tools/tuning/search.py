@@ -7,12 +7,13 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-import pyopencl as cl
-
-from clmlc._compiling.tuning_records import Record, RecordFile
-from clmlc.dialects.compute.printing import schedule_text
+from clmlc._compiling.tuning_records import RecordFile
 from clmlc.errors import Error
+from clmlc.runtime.plan import Plan
+from clmlc.tools.remote.errors import ConnectionLost, DriverLost
+from clmlc.tools.sessions import Place
 from clmlc.tools.tables import abridged, printable
+from clmlc.tools.tuning.leads import Leads, record_of
 from clmlc.tools.tuning.model import TunableModel
 from clmlc.tools.tuning.proposals import Proposals, Schedules
 from clmlc.tools.tuning.trial import Comparison, Contender, compare_kernels, interleave
@@ -27,6 +28,8 @@ _LEAST_MODEL_GAIN = 0.005
 _ROUND_SECONDS = 0.7
 _CONFIRMATION_SECONDS = 3.0
 _CHECKPOINT_SECONDS = 180.0
+_HANG_SECONDS, _HANG_FACTOR = 20.0, 20
+"""A remote run has hung once it takes this long, and this many times the model's time besides."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Search:
     def __init__(
         self,
         model: TunableModel,
-        device: cl.Device,
+        device: Place,
         feeds: Mapping[str, Any],
         records: RecordFile,
         report: Callable[[str], None],
@@ -59,11 +62,13 @@ class Search:
         started = time.monotonic()
         self._stored: dict[str, Schedules] = {}
         self.plan = model.plan({})
-        self._incumbent = Contender(self.plan, device, feeds)
+        self._incumbent: Contender = Contender(self.plan, device, feeds)
         samples = [self._incumbent.kernel_seconds() for _ in range(3)]
         self._seconds = {key: min(each[key] for each in samples) for key in model.tunables}
         self._round_seconds = time.monotonic() - started
+        self._timeout = _HANG_SECONDS + _HANG_FACTOR * sum(samples[-1].values())
         self._leaders: dict[str, tuple[Schedules, float]] = {}
+        self._leads = Leads(records, model.tunables)
         self.gains: dict[str, Gain] = {}
         self.speedup = 1.0
         self.tried = self.rejected = 0
@@ -73,11 +78,27 @@ class Search:
 
     def run(self, deadline: float) -> bool:
         """Searches until `time.monotonic()` nears `deadline`. False if Ctrl-C ended it early."""
+        try:
+            finished = self._search(deadline)
+        except ConnectionLost as error:
+            if not self._leaders:
+                raise
+            self._leads.add(self._leaders)
+            raise ConnectionLost(
+                f"{error}\n{len(self._leaders)} kernels looked faster, and their schedules are "
+                "saved; run the same command again to go on from them"
+            ) from None
+        if finished:
+            self._leads.discard()
+        return finished
+
+    def _search(self, deadline: float) -> bool:
         measuring = min(1.0, max(0.0, deadline - time.monotonic()) / 60)
         checkpoint = time.monotonic() + _CHECKPOINT_SECONDS
+        leads = self._saved_leads()
         try:
-            while choice := self._propose():
-                started = time.monotonic()
+            while choice := leads or self._propose():
+                leads, started = None, time.monotonic()
                 self._try(choice, measuring * _ROUND_SECONDS)
                 self._round_seconds = (self._round_seconds + time.monotonic() - started) / 2
                 self._report_round(deadline)
@@ -96,6 +117,16 @@ class Search:
             return False
         return True
 
+    def _saved_leads(self) -> Choice | None:
+        leads = {
+            key: each
+            for key, each in self._leads.read().items()
+            if key in self._proposals and self._proposals[key].is_valid(each)
+        }
+        if leads:
+            self._report(f"starting from the {len(leads)} schedules that the last search saved")
+        return leads
+
     def _current(self, key: str) -> Schedules:
         return self._stored.get(key, self._model.tunables[key].schedules)
 
@@ -111,8 +142,11 @@ class Search:
                 choice[key] = proposal
         return choice
 
+    def _contender(self, plan: Plan, profile: bool = True) -> Contender:
+        return Contender(plan, self._device, self._feeds, profile, self._timeout)
+
     def _variant(self, choice: Choice) -> Contender:
-        return Contender(self._model.plan({**self._stored, **choice}), self._device, self._feeds)
+        return self._contender(self._model.plan({**self._stored, **choice}))
 
     def _faults(self, variant: Contender, choice: Choice) -> dict[str, str]:
         counts = {key: len(self._model.tunables[key].kernel.writes) for key in choice}
@@ -124,6 +158,8 @@ class Search:
             with closing(self._variant(choice)) as variant:
                 faults = self._faults(variant, choice)
                 timings = {} if faults else compare_kernels(self._incumbent, variant, seconds)
+        except ConnectionLost:
+            raise
         except Error as error:
             if len(choice) > 1:
                 for keys in (list(choice)[::2], list(choice)[1::2]):
@@ -157,6 +193,12 @@ class Search:
         )
 
     def _confirm(self, seconds: float) -> None:
+        try:
+            self._store_if_confirmed(seconds)
+        except DriverLost as error:
+            self._report(f"these are not kept: {str(error).splitlines()[0]}")
+
+    def _store_if_confirmed(self, seconds: float) -> None:
         """The best of many trials is partly luck, so the leaders must win again, together.
 
         Each must win on its own time, and then the model must win from input to output.
@@ -166,7 +208,7 @@ class Search:
             return
         self._report(f"confirming {len(choice)} kernels")
         plan = self._model.plan({**self._stored, **choice})
-        with closing(Contender(plan, self._device, self._feeds)) as variant:
+        with closing(self._contender(plan)) as variant:
             timings = compare_kernels(self._incumbent, variant, seconds)
         kept = {
             key: each for key, each in choice.items() if timings[key].is_gain(_LEAST_KERNEL_GAIN)
@@ -176,26 +218,21 @@ class Search:
         if len(kept) < len(choice):
             plan = self._model.plan({**self._stored, **kept})
         with (
-            closing(Contender(self.plan, self._device, self._feeds, False)) as before,
-            closing(Contender(plan, self._device, self._feeds, False)) as after,
+            closing(self._contender(self.plan, profile=False)) as before,
+            closing(self._contender(plan, profile=False)) as after,
         ):
             whole = Comparison(*interleave(before.seconds, after.seconds, seconds))
         if not whole.is_gain(_LEAST_MODEL_GAIN):
             self._report("the whole model was not clearly faster, so these are not kept")
             return
+        outgoing, self._incumbent = self._incumbent, self._contender(plan)
+        self.plan = plan
         self._store(kept, timings)
         self.speedup /= whole.ratio
-        outgoing, self._incumbent = self._incumbent, Contender(plan, self._device, self._feeds)
-        self.plan = plan
         outgoing.close()
 
     def _store(self, choice: Choice, timings: Mapping[str, Comparison]) -> None:
-        self._records.add(
-            {
-                key: Record(tuple(map(schedule_text, each)), round(1 / timings[key].ratio, 3))
-                for key, each in choice.items()
-            }
-        )
+        self._records.add({key: record_of(x, timings[key].ratio) for key, x in choice.items()})
         self._stored.update(choice)
         self._leaders.clear()
         for key in choice:

@@ -8,13 +8,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import pyopencl as cl
-
 from clmlc.errors import Error
 from clmlc.module import Module
 from clmlc.runtime.plan import Call, Plan
-from clmlc.session import InferenceSession
 from clmlc.tools.difference import difference
+from clmlc.tools.remote.errors import ConnectionLost, DriverLost
+from clmlc.tools.remote.stepper import RemoteStepper
+from clmlc.tools.session_protocol import Stepper
+from clmlc.tools.sessions import Place, session_on
 
 Sample = TypeVar("Sample")
 
@@ -47,20 +48,23 @@ class Contender:
     """A plan on the device. Kernels are timed inside whole runs, where caches are as in use."""
 
     def __init__(
-        self, plan: Plan, device: cl.Device, feeds: Mapping[str, Any], profile: bool = True
+        self,
+        plan: Plan,
+        device: Place,
+        feeds: Mapping[str, Any],
+        profile: bool = True,
+        timeout: float | None = None,
     ) -> None:
         self._feeds = {port.name: feeds[port.name] for port in plan.inputs}
-        self._session = InferenceSession(Module.from_plan(plan), device=device, profile=profile)
+        self._session = session_on(device, Module.from_plan(plan), profile=profile)
+        self._session.run_timeout = timeout
 
     def close(self) -> None:
         self._session.close()
 
     def seconds(self) -> float:
         """One run from inputs to outputs, after another that warms the caches."""
-        self._session.run(None, self._feeds)
-        start = time.perf_counter()
-        self._session.run(None, self._feeds)
-        return time.perf_counter() - start
+        return self._session.latencies(self._feeds, 2)[-1]
 
     def kernel_seconds(self) -> dict[str, float]:
         """By the last node of each launch, which is a key where the kernel is tunable."""
@@ -76,10 +80,7 @@ class Contender:
 
         Every step gets the reference's operands, so an error is blamed only where it arises.
         """
-        own, trusted = (each._session.executable_for(self._feeds) for each in (self, reference))
-        for executable in (own, trusted):
-            for port in executable.plan.inputs:
-                executable.write(port.tensor, self._feeds[port.name])
+        own, trusted = (each._session.stepper(self._feeds) for each in (self, reference))
         faults: dict[str, str] = {}
         for number, (step, model) in enumerate(
             zip(own.plan.steps, trusted.plan.steps, strict=True)
@@ -96,15 +97,29 @@ class Contender:
                 continue
             try:
                 own.run_step(number)
+            except ConnectionLost:
+                raise
+            except DriverLost as error:
+                return faults | {key: str(error)}  # The tensors have gone with the runner.
             except Error as error:
                 faults[key] = str(error)
             for position in range(result_counts[key]):
                 tensor = step.arguments[step.reads + position]
-                expected = trusted.read(model.arguments[model.reads + position])
+                source = model.arguments[model.reads + position]
+                if _known_to_be_equal(own, tensor, trusted, source):
+                    continue
+                expected = trusted.read(source)
                 if not (found := difference(own.read(tensor), expected)).ok:
                     faults.setdefault(key, f"wrong result: {found}")
                 own.write(tensor, expected)
         return faults
+
+
+def _known_to_be_equal(own: Stepper, tensor: int, trusted: Stepper, source: int) -> bool:
+    """Most schedules change no bit, and a remote device can say so without sending the tensors."""
+    if isinstance(own, RemoteStepper) and isinstance(trusted, RemoteStepper):
+        return own.has_same(tensor, trusted, source)
+    return False
 
 
 def interleave(
