@@ -22,7 +22,8 @@ def median_profile(session: Session, feeds: Mapping[str, Any], runs: int) -> Pro
     session.latencies(feeds, _WARMUP_RUNS)
     profiles: list[Profile] = []
     for _ in range(runs):
-        session.latencies(feeds, 1)
+        # A remote device has idled since the last request, and may have lowered its clock.
+        session.latencies(feeds, 1 if isinstance(session.device, cl.Device) else 2)
         profiles.append(session.last_profile)
     return sorted(profiles, key=lambda profile: profile.wall_ns)[runs // 2]
 

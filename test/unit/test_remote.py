@@ -28,6 +28,7 @@ from clmlc.runtime.devices.targets import target_for
 from clmlc.tools.export.host_drivers import _library_of
 from clmlc.tools.remote.address import Address, address_of
 from clmlc.tools.remote.connections import disconnect, remote_device
+from clmlc.tools.remote.link import Link
 from clmlc.tools.remote.machine import read_inventory
 from clmlc.tools.remote.records import records_of
 from clmlc.tools.sessions import session_on
@@ -424,6 +425,24 @@ def test_tuning_goes_on_after_a_faulty_candidate(phone, model, monkeypatch, stat
     assert spoilt[0] not in stored
     disconnect()
     wait_until(lambda: not runners_in(phone.folder))
+
+
+def test_ctrl_c_amid_an_upload_keeps_what_tuning_found(phone, model, monkeypatch):
+    ask, interrupts = Link.ask, []
+
+    def interrupted(self, *words, **keywords):
+        answer = ask(self, *words, **keywords)
+        if words[:1] == ("keep",) and interrupts:
+            raise interrupts.pop()
+        return answer
+
+    script_timings(monkeypatch, kernel=0.5, whole=0.5)
+    monkeypatch.setattr(Link, "ask", interrupted)
+    monkeypatch.setattr(Search, "_report_round", lambda *_: interrupts.append(KeyboardInterrupt))
+    monkeypatch.setattr("clmlc.tools.tuning.search._CONFIRMATION_SECONDS", 0)
+    monkeypatch.setattr("clmlc.tools.tuning.search._ROUND_SECONDS", 0)
+    assert invoke("tune", model, "--budget", 60, "--device", "adb").status == 130
+    assert records_of(remote_device("adb").facts).read()
 
 
 def test_a_dropped_connection_loses_nothing_that_tuning_found(phone, model, monkeypatch, tmp_path):

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Generator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from typing import Any
 
 from clmlc._common.extents import has_range
@@ -22,6 +22,7 @@ from clmlc.runtime.devices.targets import target_for
 from clmlc.tools import options
 from clmlc.tools.console import progress
 from clmlc.tools.feeds import feeds_for
+from clmlc.tools.remote.address import address_of
 from clmlc.tools.remote.records import records_of
 from clmlc.tools.sessions import add_session_options, choose_device
 from clmlc.tools.tables import abridged, format_table
@@ -43,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    with _shielded_drivers():
+    with nullcontext() if address_of(arguments.device) else _shielded_drivers():
         return _tune(arguments)
 
 

@@ -70,8 +70,12 @@ class RemoteModel:
 
     def _load(self) -> Link:
         link = self._device.machine.link()
-        _send(link, artifact_chunks(self.module.signature, self.module.variants))
-        answer = link.ask("open", self._number, self._device.index, int(self._profile))
+        try:
+            _send(link, artifact_chunks(self.module.signature, self.module.variants))
+            answer = link.ask("open", self._number, self._device.index, int(self._profile))
+        except KeyboardInterrupt:
+            link.close()  # Or the next request would take half an artifact for its data.
+            raise
         about = json.loads(answer.data.decode(errors="replace"))
         if about["device"] != describe(self._device.facts):
             link.close()
