@@ -17,7 +17,7 @@ from cli_support import invoke, save_convnet, save_model, succeed
 from remote_machines import AWKWARD, plug_in_phone, runners_in, script, ssh_server, wait_until
 from support import assert_close, reference_outputs
 from test_device_limits import pixel_library, softmax_network  # noqa: F401
-from test_tuning import FEEDS, script_timings
+from test_tuning import script_timings
 
 import clmlc
 from clmlc._compiling.tuning_records import RecordFile
@@ -25,6 +25,7 @@ from clmlc.module import Module
 from clmlc.runtime.devices.facts import facts_of
 from clmlc.runtime.devices.selection import select_device
 from clmlc.runtime.devices.targets import target_for
+from clmlc.runtime.instructions.table import FORMS
 from clmlc.tools.export.host_drivers import _library_of
 from clmlc.tools.remote.address import Address, address_of
 from clmlc.tools.remote.connections import disconnect, remote_device
@@ -36,7 +37,8 @@ from clmlc.tools.tuning.model import TunableModel
 from clmlc.tools.tuning.search import Search
 
 CRASH = "*(volatile __global int *)(get_global_id(0) >> 30) = 1;"
-HANG = "for (volatile int forever = 1; forever;) {}"
+HANG = "for (volatile int forever = !get_global_id(0); forever;) {}"
+FEEDS = {"x": np.random.default_rng(0).standard_normal((2, 8), np.float32)}
 
 
 @pytest.fixture(autouse=True)
@@ -84,9 +86,20 @@ def remote(request):
     return request.param, request.getfixturevalue("board")
 
 
+def save_products(path, names=None):
+    generator = np.random.default_rng(1)
+    shapes = {"w1": (8, 4), "w2": (4, 4)}
+    weights = {name: generator.standard_normal(shapes[name], np.float32) for name in shapes}
+    graph = """g (float[N, 8] x) => (float[N, 4] y) {
+        first = MatMul (x, w1)
+        y = MatMul (first, w2)
+    }"""
+    return save_model(path, graph, weights, names)
+
+
 @pytest.fixture
 def model(tmp_path):
-    return save_convnet(tmp_path / "net.onnx")
+    return save_products(tmp_path / "net.onnx")
 
 
 def refusal(*words):
@@ -105,12 +118,15 @@ def chain_artifact(path, statement=""):
 def test_a_model_is_run_checked_profiled_and_tuned(remote, tmp_path, monkeypatch):
     device, folder = remote
     monkeypatch.chdir(tmp_path)
-    model = save_convnet(tmp_path / f"{AWKWARD}.onnx", {"x": f"{AWKWARD}\nx", "y": f"y {AWKWARD}"})
+    model = save_products(tmp_path / f"{AWKWARD}.onnx", {"x": f"{AWKWARD}\nx", "y": f"y {AWKWARD}"})
     np.save(tmp_path / f"{AWKWARD}.npy", FEEDS["x"])
     given = model, "--device", device, "--inputs", tmp_path / f"{AWKWARD}.npy"
 
     (listed,) = succeed("devices", "--device", device, "--format", "json").json
-    assert listed == next(x for x in succeed("devices", "--format", "json").json if x["default"])
+    here = select_device()
+    assert (listed["name"], listed["target"]) == (here.name.strip(), target_for(here).name)
+    assert (listed["problem"], listed["default"]) == (None, True)
+    assert listed["instructions"]["dot_products"] in FORMS
 
     succeed("run", *given, "-o", "out.npz")
     expected = reference_outputs(str(model), {f"{AWKWARD}\nx": FEEDS["x"]})
@@ -151,7 +167,8 @@ def test_a_target_comes_from_the_remote_machine_and_not_from_this_one(runner):
     assert target_for(phone).name == "adreno-650"
 
 
-def test_check_names_a_wrong_node_from_the_devices_own_textures(phone, model, tmp_path):
+def test_check_names_a_wrong_node_from_the_devices_own_textures(phone, tmp_path):
+    model = save_convnet(tmp_path / "net.onnx")
     options = "--device", "adb", "--target", "adreno-740", "--clml-version", 0
     artifact = tmp_path / "net.clmlc"
     succeed("compile", model, *options, "--shape", "1x4x6x6", "-o", artifact)
@@ -170,7 +187,7 @@ def test_check_names_a_wrong_node_from_the_devices_own_textures(phone, model, tm
 
 def test_ranges_are_checked_and_dumped(phone, model, tmp_path):
     np.save(tmp_path / "x.npy", np.repeat(FEEDS["x"], 3, 0))
-    given = model, tmp_path / "x.npy", "--device", "adb", "--shape", "1..8x4x6x6"
+    given = model, tmp_path / "x.npy", "--device", "adb", "--shape", "1..8x8"
     found = succeed("check", *given, "--all", "--format", "json").json
     assert found["steps"]
     assert all(step["ok"] for step in found["steps"])
@@ -377,7 +394,7 @@ def test_ctrl_c_stops_a_kernel_that_never_ends(remote, tmp_path):
 
 
 def programs(model, *options):
-    succeed("compile", model, "--shape", "1x4x6x6", "-o", model.with_suffix(".clmlc"), *options)
+    succeed("compile", model, "--shape", "2x8", "-o", model.with_suffix(".clmlc"), *options)
     return Module.load(model.with_suffix(".clmlc")).variants[0].plan.programs
 
 
@@ -385,7 +402,10 @@ def test_later_compiles_for_the_phone_use_its_records(phone, model, monkeypatch)
     options = "--target", "adreno-740", "--device", "adb"
     untuned = programs(model, *options)
     script_timings(monkeypatch, kernel=0.5, whole=0.8)
-    assert "1.25 times as fast" in succeed("tune", model, "--budget", 1, *options).out
+    assert (
+        "1.25 times as fast"
+        in succeed("tune", model, "--shape", "2x8", "--budget", 1, *options).out
+    )
     tuned = programs(model, *options)
     assert tuned != untuned == programs(model, *options[:2])
     with session_on("adb", model, target="adreno-740") as session:
@@ -432,7 +452,7 @@ def test_ctrl_c_amid_an_upload_keeps_what_tuning_found(phone, model, monkeypatch
 
     def interrupted(self, *words, **keywords):
         answer = ask(self, *words, **keywords)
-        if words[:1] == ("keep",) and interrupts:
+        if not words and interrupts:
             raise interrupts.pop()
         return answer
 
