@@ -70,6 +70,12 @@ class Layout:
         column = flatten(stored[rows:-1], shape[rows:-1])
         return column, flatten(stored[:rows], shape[:rows]), stored[-1]
 
+    @cached_property
+    def texture_size(self) -> tuple[int, int]:
+        """Columns and rows."""
+        _, shape = self._stored([Index.of(0)] * len(self.shape))
+        return prod(shape[self.texture_rows : -1]), prod(shape[: self.texture_rows])
+
     def _stored(self, index: Sequence[Index]) -> tuple[list[Index], list[int]]:
         stored, shape = list(index), list(self.padded_shape)
         if self.block is not None:

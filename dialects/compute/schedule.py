@@ -3,8 +3,11 @@
 A schedule never changes what a stage computes, so any valid one may be tried.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
+
+from clmlc.dialects.compute.index import Axis
 
 
 @dataclass(frozen=True)
@@ -57,3 +60,9 @@ class Schedule:
     def span(self, axis: str) -> int:
         """Points of a parallel axis in one tile."""
         return self.split(axis).tile * (self.lanes if axis == self.vector else 1)
+
+
+def team_place(schedule: Schedule, reduced: Sequence[Axis], longest: int) -> int:
+    """Where the loop that a team shares goes: outermost, but channels stay inside their taps."""
+    is_last_strip = longest == len(reduced) - 1 and reduced[longest].name == schedule.strip
+    return longest if is_last_strip else 0

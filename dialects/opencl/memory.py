@@ -22,6 +22,7 @@ from clmlc._common.storage import TEXEL_LANES
 from clmlc.dialects.opencl.base import (
     BodyOp,
     parse_value,
+    parse_values,
     require,
     require_values,
     resolve_defined,
@@ -182,15 +183,28 @@ class ArrayOp(BodyOp):
 
 @irdl_op_definition
 class ReadImageOp(BodyOp):
-    """Reads a texel. Negative coordinates give zeros."""
+    """Reads a texel. Negative coordinates give zeros, unless `inside` promises there are none.
+
+    That also promises that none is beyond the image, and then no sampler is needed.
+    """
 
     name = "opencl.read_image"
 
     image = operand_def(ImageType)
     x = operand_def(i32)
     y = operand_def(i32)
+    inside = opt_prop_def(UnitAttr)
     result = result_def(TEXEL)
     traits = traits_def(MemoryReadEffect())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        flags = {"inside": UnitAttr()} if parser.parse_optional_keyword("inside") else {}
+        return cls.parse_ending(parser, parse_values(parser, Parser.Delimiter.NONE), {**flags})
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" inside" if self.inside is not None else "")
+        super().print(printer)
 
     def verify_(self) -> None:
         type_ = self.image.type

@@ -390,8 +390,9 @@ class BodyPrinter:
         return f"(int2)({self._text(op.x, _SUM)}, {self._text(op.y, _SUM)})"
 
     def _read_image(self, op: opencl.ReadImageOp) -> None:
-        image, sampler = self._text(op.image), self._preamble.use_sampler()
-        self._define(op.result, f"read_imagef({image}, {sampler}, {self._coordinates(op)})")
+        sampler = "" if op.inside is not None else f"{self._preamble.use_sampler()}, "
+        arguments = f"{self._text(op.image)}, {sampler}{self._coordinates(op)}"
+        self._define(op.result, f"read_imagef({arguments})")
 
     def _write_image(self, op: opencl.WriteImageOp) -> None:
         image, value = self._text(op.image), self._text(op.value)

@@ -127,9 +127,11 @@ class KernelBuilder(ValueBuilder):
         operands, properties = _address(buffer, base, offset, aligned=False)
         self._block.add_op(opencl.PrefetchOp.create(operands=operands, properties=properties))
 
-    def read_image(self, image: SSAValue, x: Index, y: Index) -> SSAValue:
+    def read_image(self, image: SSAValue, x: Index, y: Index, inside: bool = False) -> SSAValue:
         """Negative coordinates give zeros. Texels beyond the tensor may hold anything."""
-        return self._pure(opencl.ReadImageOp, (image, self.as_index(x), self.as_index(y)), TEXEL)
+        operands = image, self.as_index(x), self.as_index(y)
+        promise: dict[str, Attribute] = {"inside": UnitAttr()} if inside else {}
+        return self._pure(opencl.ReadImageOp, operands, TEXEL, properties=promise)
 
     def write_image(self, image: SSAValue, x: Index, y: Index, value: SSAValue) -> None:
         operands = [image, self.as_index(x), self.as_index(y), value]

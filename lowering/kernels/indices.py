@@ -130,6 +130,10 @@ class Indices:
         while len(self.known) > outside:
             self.known.popitem()
 
+    def depth(self, index: Index) -> int:
+        """Greater for an index that depends on an inner loop."""
+        return max(map(self._depth, index.terms), default=-1)
+
     def _depth(self, atom: Atom) -> int:
         axes = [atom] if isinstance(atom, Axis) else atom.operand.axes
         return max((self._bound[axis][0] for axis in axes), default=-1)

@@ -44,6 +44,10 @@ class KernelMemory:
             self.indices.known[key] = value
         return self.indices.known[key]
 
+    def load_or_zero(self, index: Sequence[Index], conditions: Sequence[Index]) -> SSAValue:
+        """From a texture. Where a condition fails, it reads the sampler's border."""
+        return self._read_texture(*self.layout.texel(index), conditions)
+
     def load_word(self, index: Sequence[Index], along: Axis) -> SSAValue | None:
         """The elements along an axis, if they make up an aligned word in memory."""
         address = self.layout.address(list(map(_clamped, index, self.layout.padded_shape)))
@@ -112,14 +116,23 @@ class KernelMemory:
         """An aligned vector is inside the tensor or wholly outside it, where any value will do."""
         return self._read((first // lanes).clamp(0, self.layout.size // lanes - 1) * lanes, lanes)
 
-    def _read_texture(self, column: Index, row: Index, component: Index) -> SSAValue:
+    def _read_texture(
+        self, column: Index, row: Index, component: Index, conditions: Sequence[Index] = ()
+    ) -> SSAValue:
         builder = self.indices.builder
         lane = next(filter(None, map(lane_axis, (column, row, component))), None)
         whole_texel = lane and lane.extent == TEXEL_LANES and component.as_axis == lane
         if lane and (lane_axis(column) or lane_axis(row) or not whole_texel):
             places = ([at_lane(i, j) for i in (column, row, component)] for j in range(lane.extent))
-            return builder.pack([self._read_texture(*place) for place in places])
-        texel = builder.read_image(self.handle, self.indices.value(column), self.indices.value(row))
+            return builder.pack([self._read_texture(*place, conditions) for place in places])
+        place = [self.indices.value(column), self.indices.value(row)]
+        if conditions:
+            # The coordinate that changes less often can be chosen outside the inner loop.
+            side = int(self.indices.depth(row) < self.indices.depth(column))
+            wanted = self.indices.holds(conditions)
+            place[side] = builder.apply("select", wanted, place[side], builder.as_index(-1))
+        doubts = open_conditions([*conditions, *within([column, row], self.layout.texture_size)])
+        texel = builder.read_image(self.handle, place[0], place[1], inside=doubts == ())
         if whole_texel:
             return texel
         value = builder.extract(texel, least(component.low))

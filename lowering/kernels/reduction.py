@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Apply, Expr, Load, Reduce, Where, identity, loads
 from clmlc.dialects.compute.index import Axis, Index
+from clmlc.dialects.compute.schedule import team_place
 from clmlc.dialects.opencl.types import lanes_of
 from clmlc.dialects.sizes import typical
 from clmlc.lowering.kernels.diagonals import Block, steps_while
@@ -36,6 +37,8 @@ class _Loop:
     scale: int = 1
     cut: bool = False
     unrolled: bool = False
+    shared: bool = False
+    """Whether a team divides it among its members."""
 
     @property
     def is_written_out(self) -> bool:
@@ -91,7 +94,7 @@ class _Nest:
             staged = StagedReduction(self._evaluator, node, schedule, self._tile, self._points)
             totals = staged.emit(totals)
         else:
-            totals = self._nest(self._loops(), start, node.body, totals, schedule.team > 1)
+            totals = self._nest(self._loops(), start, node.body, totals)
         if in_lanes:
             totals = [self._combine_lanes(total) for total in totals]
         if schedule.team > 1:
@@ -107,33 +110,32 @@ class _Nest:
             else _Loop(axis, axis.extent)
             for axis in self._node.over
         ]
+        always_rolled = 0
         if schedule.team > 1:
-            loops.insert(
-                0, loops.pop(loops.index(max(loops, key=lambda loop: typical(loop.extent))))
-            )
+            longest = loops.index(max(loops, key=lambda loop: typical(loop.extent)))
+            place = team_place(schedule, [loop.axis for loop in loops], longest)
+            loops.insert(place, replace(loops.pop(longest), shared=True))
+            always_rolled = place + 1
         loops += [
             _Loop(axis, schedule.width) for axis in self._node.over if axis.name == schedule.strip
         ]
-        rolled = max(len(loops) - schedule.unroll, int(schedule.team > 1))
+        rolled = max(len(loops) - schedule.unroll, always_rolled)
         return [replace(loop, unrolled=depth >= rolled) for depth, loop in enumerate(loops)]
 
-    def _nest(
-        self, loops: Sequence[_Loop], at: Point, term: Expr, totals: Values, shared: bool = False
-    ) -> Values:
-        """`shared` means that the team divides the first loop among its members."""
+    def _nest(self, loops: Sequence[_Loop], at: Point, term: Expr, totals: Values) -> Values:
         if skippable := self._skippable(term, at, {loop.axis for loop in loops}):
             conditions, rest = skippable
             return self._indices.branch(
-                conditions, lambda: self._nest(loops, at, rest, totals, shared), lambda: totals
+                conditions, lambda: self._nest(loops, at, rest, totals), lambda: totals
             )
         if all(loop.is_written_out for loop in loops):
             return self._accumulate(loops, at, term, totals)
         loop, inner = loops[0], loops[1:]
         if loop.cut:
-            return self._whole_then_rest(loop, inner, at, term, totals, shared)
+            return self._whole_then_rest(loop, inner, at, term, totals)
 
-        run = partial(self._run, loop, inner, at, term, shared)
-        members = self._schedule.team if shared else 1
+        run = partial(self._run, loop, inner, at, term)
+        members = self._schedule.team if loop.shared else 1
         extents = [each.extent for each in inner]
         return sum_in_parts(self._indices, self._node, totals, run, loop.extent, extents, members)
 
@@ -143,12 +145,11 @@ class _Nest:
         inner: Sequence[_Loop],
         at: Point,
         term: Expr,
-        shared: bool,
         part: Part,
         totals: Values,
     ) -> Values:
         indices, member, team = self._indices, self._tile.member, self._schedule.team
-        extent, start, stop = part.extent, part.start, part.stop
+        extent, start, stop, shared = part.extent, part.start, part.stop, loop.shared
 
         def iteration(counter: Index, carried: Values, term: Expr = term) -> Values:
             here = {**at, loop.axis: at[loop.axis] + (counter + part.offset) * loop.scale}
@@ -198,14 +199,13 @@ class _Nest:
         at: Point,
         term: Expr,
         totals: Values,
-        shared: bool,
     ) -> Values:
         """Loops over the whole strips or vectors of an axis, then does what is left of it."""
         axis, done = loop.axis, loop.extent * loop.scale
         if axis.name == self._schedule.vector:
             at = {**at, axis: Index.of(Axis(LANE, loop.scale))}
         if done != 0:
-            totals = self._nest([replace(loop, cut=False), *inner], at, term, totals, shared)
+            totals = self._nest([replace(loop, cut=False), *inner], at, term, totals)
         if done == axis.extent:
             return totals
         inner = [replace(x, extent=axis.extent - done) if x.axis == axis else x for x in inner]
@@ -214,7 +214,7 @@ class _Nest:
             # `Index.of` would drop an axis of one point, and every lane would count its term.
             term = Where((Index({axis: -1}, axis.extent - 1),), term, self._identity)
         is_left = Index.of(axis.extent - done - 1)
-        leads = conditions_at([is_left, 0 - self._tile.member] if shared else [is_left], {})
+        leads = conditions_at([is_left, 0 - self._tile.member] if loop.shared else [is_left], {})
         return self._indices.branch(
             leads, lambda: self._nest(inner, at, term, totals), lambda: totals
         )

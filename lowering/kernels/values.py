@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial, reduce
+from typing import cast
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -122,10 +123,22 @@ class Evaluator:
                 conditions = conditions_at(node.conditions, point)
                 if not conditions:
                     return self.value(node.otherwise if conditions is None else node.then, point)
+                if self._is_padded_texture(node) and not any(map(lane_axis, conditions)):
+                    load = cast(Load, node.then)
+                    index = [part.substitute(point) for part in load.indices]
+                    return self.memories[load.tensor].load_or_zero(index, conditions)
                 sides = [self.value(side, point) for side in node.operands]
                 return builder.apply("select", self.indices.holds(conditions), *sides)
             case _:
                 raise NotImplementedError(type(node))
+
+    def _is_padded_texture(self, node: Where) -> bool:
+        match node.then, node.otherwise:
+            case Load(operands=()) as load, Const() as fill:
+                is_zero = not any(np.asarray(fill.value, fill.dtype).tobytes())
+                return is_zero and self.memories[load.tensor].layout.is_texture
+            case _:
+                return False
 
     def _word(self, byte: Expr, along: Axis, point: Point) -> SSAValue:
         builder = self.builder

@@ -46,6 +46,8 @@ def conv(
 ) -> None:
     channel, taps = Axis("c", weights.shape[1]), axes_for(weights.shape[2:], "k")
     source = padded_for(nests, op, x, result, taps, const(0, x.dtype))
+    # With channels innermost, a texture's test for padding is made once for each tap.
+    over = [*taps, channel] if x.layout.is_texture else [channel, *taps]
 
     def element(at: Point) -> Expr:
         group = at[1] // (result.shape[1] // op.groups)
@@ -53,7 +55,7 @@ def conv(
             source, (at[0], group * channel.extent + channel, *window_at(op, at[2:], taps))
         )
         product = apply("mul", pixel, read(weights, (at[1], *point([channel, *taps]))))
-        return _with_bias(formula.reduce("add", [channel, *taps], product), at[1], bias)
+        return _with_bias(formula.reduce("add", over, product), at[1], bias)
 
     nests.define(result, element, vector=1)
 

@@ -21,6 +21,7 @@ from clmlc.lowering.to_opencl.host_builder import Launchable
 from clmlc.lowering.to_opencl.kernel_cache import KernelCache, Printed, declaration
 from clmlc.lowering.to_opencl.lower import lower_to_opencl
 from clmlc.passes.opencl.expand_math import expand_math
+from clmlc.passes.opencl.hoist import hoist_indices
 from clmlc.passes.opencl.plan_memory import PlanMemory
 from clmlc.runtime.plan import Plan
 
@@ -70,6 +71,7 @@ class _Printer:
     def _print(self, launchable: Launchable) -> Printed:
         kernel = launchable.kernel
         expand_math(kernel, self._target, self._helpers)
+        hoist_indices(kernel, self._target)
         text = kernel_text(kernel, self._target, self._helpers)
         declared = declaration(text.name, kernel.local_size, kernel.body.block.arg_types)
         return replace(launchable, kernel=declared), text

@@ -27,7 +27,7 @@ from clmlc.passes.compute.scheduling.cpu import cpu_schedules, has_ragged_rows
 from clmlc.passes.compute.scheduling.gpu import gpu_schedules
 from clmlc.passes.compute.scheduling.merge import merge_axes, merge_rows
 from clmlc.passes.compute.scheduling.problem import Problem
-from clmlc.target import DOT_PRODUCTS, Target
+from clmlc.target import DOT_PRODUCTS, Rates, Target
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,8 @@ class ChooseSchedules(ModulePass):
                 key = (each.kernel, constants_of(each), target_of(each))
                 if key not in scheduled:
                     kernel = with_default_schedules(*key)
-                    if tuned and (texts := tuned.get(tuning_key(kernel, *key[1:]))):
+                    found = map(tuned.get, _tuning_keys(kernel, *key)) if tuned else ()
+                    if texts := next(filter(None, found), None):
                         kernel = _with_record(kernel, texts, target_of(each))
                     scheduled[key] = KernelAttr(kernel)
                 each.body = scheduled[key]
@@ -75,6 +76,15 @@ def tuning_key(kernel: Kernel, constants: frozenset[Hashable], target: Target) -
     packable = (name for name in constants if kernel.layouts[name].block is None)
     text = repr((list(kernel_lines(kernel)), sorted(map(str, packable)), target))
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _tuning_keys(
+    scheduled: Kernel, kernel: Kernel, constants: frozenset[Hashable], target: Target
+) -> Iterator[str]:
+    yield tuning_key(scheduled, constants, target)
+    if target.rates != Rates():  # Release 0.1.0 gave no target rates of its own.
+        plain = replace(target, rates=Rates())
+        yield tuning_key(with_default_schedules(kernel, constants, plain), constants, plain)
 
 
 def with_schedules(kernel: Kernel, schedules: Sequence[Schedule], target: Target) -> Kernel:

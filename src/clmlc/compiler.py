@@ -20,7 +20,7 @@ from clmlc.target import Target
 if TYPE_CHECKING:
     from xdsl.passes import ModulePass
 
-    from clmlc._serving.preparation import Destination
+    from clmlc.runtime.devices.facts import AnyDevice, DeviceFacts
     from clmlc.runtime.devices.selection import DeviceChoice
 
 
@@ -30,7 +30,7 @@ def compile(
     *,
     shapes: GivenShapes | Sequence[GivenShapes] | None = None,
     values: Mapping[str, Any] | None = None,
-    device: DeviceChoice | Destination = None,
+    device: DeviceChoice | DeviceFacts = None,
     precision: str = "fp32",
     math: str = "default",
     clml_version: int | None = None,
@@ -99,24 +99,26 @@ def _compile_onnx(
     return Module(source.signature, _distinct(variants))
 
 
-def _destination(device: DeviceChoice | Destination) -> Destination:
-    from clmlc._serving.preparation import Destination
+def _device(device: DeviceChoice | DeviceFacts) -> AnyDevice:
+    from clmlc.runtime.devices.facts import DeviceFacts
     from clmlc.runtime.devices.selection import select_device
 
-    return device if isinstance(device, Destination) else Destination.of(select_device(device))
+    return device if isinstance(device, DeviceFacts) else select_device(device)
 
 
-def _automatic_target(device: DeviceChoice | Destination) -> Target:
+def _automatic_target(device: DeviceChoice | DeviceFacts) -> Target:
     from clmlc.runtime.devices.targets import target_for
 
-    return target_for(_destination(device).device)
+    return target_for(_device(device))
 
 
-def _tuned(target: str | Target, device: DeviceChoice | Destination) -> tuple[str, ...]:
+def _tuned(target: str | Target, device: DeviceChoice | DeviceFacts) -> tuple[str, ...]:
     """A named target compiles to the same bytes on every machine, unless a device is named too."""
     if device is None and split_target(target, None)[0] != "auto":
         return ()
-    return _destination(device).tuned()
+    from clmlc._compiling.tuning_records import tuned_for
+
+    return tuned_for(_device(device))
 
 
 def _listed(value: object, name: str) -> list[Any]:

@@ -16,7 +16,7 @@ from clmlc._compiling.options import CompileOptions, GivenShapes
 from clmlc._compiling.ranges import fixed_shapes
 from clmlc._compiling.sources import Model, Specialiser, load_compiled, open_ir, open_onnx
 from clmlc._serving.feeds import declared_shapes, has_static_shapes
-from clmlc._serving.preparation import Destination, prepare
+from clmlc._serving.preparation import prepare
 from clmlc._serving.specialisations import Settings, Specialisations
 from clmlc._serving.state import State, require_state, without_state
 from clmlc._serving.variants import Precompiled, refined
@@ -92,9 +92,8 @@ class InferenceSession:
         self._last_profile: Callable[[], Profile] | None = None
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self._close_engine)
-            here = Destination.of(engine.device)
             early = {"on_start": engine.helpers.expect, "on_program": engine.ahead.add}
-            source, options = prepare(opened, here, target, precision, compiling, **early)
+            source, options = prepare(opened, engine.device, target, precision, compiling, **early)
             varies = self._may_vary and _can_vary(source, options)
             settings = Settings(options, host_fallback, max_specialisations, varies)
             self._loaded: Specialisations | None = Specialisations(engine, source, settings)

@@ -84,6 +84,10 @@ class Rates:
     """A compute unit has room for about this many times the local memory of one work-group."""
     driver_unrolls: int = 4
     """Turns of a short loop whose loads a driver's compiler overlaps."""
+    written_terms: int = 128
+    """The most products of vectors in one turn of a loop. Their operands are all loaded first."""
+    loads_per_term: float = 0.63
+    """The most that a product's tile should make for each multiply-add. An untiled one makes 2."""
 
     def __post_init__(self) -> None:
         for rate in fields(self):
@@ -201,6 +205,8 @@ _ADRENO = Target(
     fp64=False,
     vector_bool_loads=False,
     clml_version=3,
+    # Fitted to what Mesa's compiler allocates. Beyond 96 registers, fewer than 8 waves fit.
+    rates=Rates(max_registers=96, spare_registers=16, written_terms=32, loads_per_term=0.45),
 )
 
 NAMED_TARGETS: dict[str, Target] = {

@@ -67,6 +67,7 @@ PASSES = {
     # opencl
     "compute-to-opencl": "clmlc.lowering.to_opencl.lower:ComputeToOpenCL",
     "opencl-expand-math": "clmlc.passes.opencl.expand_math:ExpandMath",
+    "opencl-hoist-indices": "clmlc.passes.opencl.hoist:HoistIndices",
     "opencl-plan-memory": "clmlc.passes.opencl.plan_memory:PlanMemory",
     # pipelines
     "finish-level": "clmlc._ir.levels:FinishLevel",

@@ -31,7 +31,6 @@ from clmlc.tools.remote.address import Address, address_of
 from clmlc.tools.remote.connections import disconnect, remote_device
 from clmlc.tools.remote.link import Link
 from clmlc.tools.remote.machine import read_inventory
-from clmlc.tools.remote.records import records_of
 from clmlc.tools.sessions import session_on
 from clmlc.tools.tuning.model import TunableModel
 from clmlc.tools.tuning.search import Search
@@ -153,7 +152,7 @@ def test_the_runner_describes_devices_as_python_sees_them(runner, driver):
     ((_, facts),) = read_inventory(listed.encode())
     assert replace(facts, processor=None) == facts_of(local)
     assert target_for(facts) == target_for(local)
-    assert records_of(facts) == RecordFile.of(local)
+    assert RecordFile.of(facts) == RecordFile.of(local)
 
 
 def test_a_target_comes_from_the_remote_machine_and_not_from_this_one(runner):
@@ -162,7 +161,7 @@ def test_a_target_comes_from_the_remote_machine_and_not_from_this_one(runner):
     board = replace(facts, processor=arm, platform="Portable Computing Language", extensions="")
     assert (target_for(board).name, target_for(board).compute_units) == ("cpu-neon", 1)
     assert target_for(board).fast_dot_products >= {"dot4_ss"}
-    assert records_of(board) != records_of(replace(board, processor=facts.processor))
+    assert RecordFile.of(board) != RecordFile.of(replace(board, processor=facts.processor))
     phone = replace(facts, type=4, name="QUALCOMM Adreno(TM)", version="OpenCL 2.0 Adreno(TM) 650")
     assert target_for(phone).name == "adreno-650"
 
@@ -440,7 +439,7 @@ def test_tuning_goes_on_after_a_faulty_candidate(phone, model, monkeypatch, stat
     script_timings(monkeypatch, kernel=0.5, whole=0.5)
     outcome = succeed("tune", model, "--budget", 1, "--device", "adb", "--target", "gpu")
     assert reason in outcome.err
-    stored = records_of(remote_device("adb").facts).read()
+    stored = RecordFile.of(remote_device("adb").facts).read()
     assert stored
     assert spoilt[0] not in stored
     disconnect()
@@ -462,7 +461,7 @@ def test_ctrl_c_amid_an_upload_keeps_what_tuning_found(phone, model, monkeypatch
     monkeypatch.setattr("clmlc.tools.tuning.search._CONFIRMATION_SECONDS", 0)
     monkeypatch.setattr("clmlc.tools.tuning.search._ROUND_SECONDS", 0)
     assert invoke("tune", model, "--budget", 60, "--device", "adb").status == 130
-    assert records_of(remote_device("adb").facts).read()
+    assert RecordFile.of(remote_device("adb").facts).read()
 
 
 def test_a_dropped_connection_loses_nothing_that_tuning_found(phone, model, monkeypatch, tmp_path):
@@ -474,7 +473,7 @@ def test_a_dropped_connection_loses_nothing_that_tuning_found(phone, model, monk
     (leads,) = (tmp_path / "records").iterdir()
     found = json.loads(leads.read_text())["kernels"]
     phone.plug_in()
-    records = records_of(remote_device("adb").facts)
+    records = RecordFile.of(remote_device("adb").facts)
     assert not records.read()
     assert "that the last search saved" in succeed(*words, "--seed", 1).err
     assert json.loads(records.path.read_text())["kernels"] == found

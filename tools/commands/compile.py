@@ -10,7 +10,7 @@ from clmlc.errors import Error
 from clmlc.target import NAMED_TARGETS, PRECISIONS
 from clmlc.tools import options
 from clmlc.tools.feeds import read_feeds
-from clmlc.tools.remote.connections import remote_destination
+from clmlc.tools.remote.connections import remote_facts
 from clmlc.tools.shapes import Input, Shape, has_unnamed, shapes_text, with_names
 from clmlc.tools.tables import format_table
 
@@ -56,7 +56,7 @@ def run(arguments: argparse.Namespace) -> None:
     inputs = _inputs_of(arguments.model) if arguments.value or has_unnamed(arguments.shape) else ()
     module = compile(
         arguments.model,
-        device=remote_destination(arguments.device) or arguments.device,
+        device=remote_facts(arguments.device) or arguments.device,
         target=_targets(arguments.target or ["auto"], arguments.precision or ["fp32"]),
         shapes=_shape_sets(with_names(arguments.shape, inputs)),
         state=options.state_of(arguments),

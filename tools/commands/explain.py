@@ -17,7 +17,7 @@ from clmlc.tools import options, size_report
 from clmlc.tools.console import emit, progress
 from clmlc.tools.explanation import Explanation, explain
 from clmlc.tools.feeds import completed_shapes, given_feeds
-from clmlc.tools.remote.connections import remote_destination
+from clmlc.tools.remote.connections import remote_facts
 from clmlc.tools.shapes import Shape, shape_text
 from clmlc.tools.tables import format_table, printable
 
@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
 def _explain(arguments: argparse.Namespace) -> Explanation:
     model = arguments.model
     keywords = options.compile_keywords(arguments) | {"precision": arguments.precision or "fp32"}
-    remote = remote_destination(arguments.device)
+    remote = remote_facts(arguments.device)
     keywords["device"] = remote or arguments.device
     if load_compiled(model) is not None or open_ir(model) is not None:
         return explain(model, shapes=dict(arguments.shape), **keywords)
@@ -53,7 +53,7 @@ def _explain(arguments: argparse.Namespace) -> Explanation:
         return explanation
     compiling = options_for(
         arguments.target,
-        lambda: target_for(remote.device if remote else select_device(arguments.device)),
+        lambda: target_for(remote or select_device(arguments.device)),
         keywords["precision"],
         clml_version=arguments.clml_version,
     )

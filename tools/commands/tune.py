@@ -16,14 +16,13 @@ from clmlc._compiling.tuning_records import RecordFile, as_option
 from clmlc._serving.executors import report_host_use
 from clmlc._serving.feeds import Feeds
 from clmlc.errors import Error
-from clmlc.runtime.devices.facts import AnyDevice, DeviceFacts
+from clmlc.runtime.devices.facts import AnyDevice
 from clmlc.runtime.devices.selection import describe
 from clmlc.runtime.devices.targets import target_for
 from clmlc.tools import options
 from clmlc.tools.console import progress
 from clmlc.tools.feeds import feeds_for
 from clmlc.tools.remote.address import address_of
-from clmlc.tools.remote.records import records_of
 from clmlc.tools.sessions import add_session_options, choose_device
 from clmlc.tools.tables import abridged, format_table
 from clmlc.tools.tuning.model import TunableModel, import_for
@@ -75,7 +74,7 @@ def _tune(arguments: argparse.Namespace) -> int:
         raise Error("tune times kernels at fixed sizes, and takes no range; give --shape numbers")
     place, device = choose_device(arguments.device)
     deadline = time.monotonic() + arguments.budget
-    records = records_of(device) if isinstance(device, DeviceFacts) else RecordFile.of(device)
+    records = RecordFile.of(device)
     model, feeds = _prepare(arguments, device, as_option(records.read()))
     progress(f"tuning {len(model.tunables)} kernels on {describe(device)}")
     with closing(Search(model, place, feeds, records, progress, arguments.seed)) as search:

@@ -196,7 +196,8 @@ def normalize(draft: Draft) -> None:
         draft.add(op_type, x, scale, bias, axis=axis, epsilon=epsilon)
         return
     operands = [draft.weights(x.shape[1:2], x.dtype) for _ in range(2)]
-    if op_type == "InstanceNormalization" and any(type(size) is not int for size in x.shape[2:]):
+    may_be_single = all(type(size) is not int or size == 1 for size in x.shape[2:])
+    if op_type == "InstanceNormalization" and may_be_single:
         epsilon = 1e-2  # For a single pixel, ONNX Runtime's own error grows with 1 / sqrt(epsilon).
     if op_type == "BatchNormalization":
         variance = draft.constant(np.abs(draft.data(x.shape[1:2], x.dtype)) + 0.5, x.dtype)

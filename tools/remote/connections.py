@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from clmlc.tools.remote.address import Address, address_of
 
 if TYPE_CHECKING:
-    from clmlc._serving.preparation import Destination
+    from clmlc.runtime.devices.facts import DeviceFacts
     from clmlc.tools.remote.machine import Machine, RemoteDevice
 
 _machines: dict[Address, Machine] = {}
@@ -29,13 +29,10 @@ def remote_device(choice: object) -> RemoteDevice | None:
     return next(iter(remote_devices(choice)), None)
 
 
-def remote_destination(choice: object) -> Destination | None:
+def remote_facts(choice: object) -> DeviceFacts | None:
     """To compile for."""
-    if (device := remote_device(choice)) is None:
-        return None
-    from clmlc.tools.remote.records import destination_of
-
-    return destination_of(device.facts)
+    device = remote_device(choice)
+    return device and device.facts
 
 
 def disconnect() -> None:

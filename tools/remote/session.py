@@ -26,7 +26,6 @@ from clmlc.target import Target
 from clmlc.tools.export.artifacts import refuse_python
 from clmlc.tools.remote.machine import RemoteDevice
 from clmlc.tools.remote.model import RemoteModel
-from clmlc.tools.remote.records import destination_of
 from clmlc.tools.remote.stepper import RemoteStepper
 from clmlc.tools.state import restart
 
@@ -57,9 +56,7 @@ class RemoteSession:
         self.device = device.facts
         self._remote, self._profile = device, profile
         opened = load_compiled(model) or open_ir(model) or open_onnx(model)
-        source, self._options = prepare(
-            opened, destination_of(device.facts), target, precision, compiling
-        )
+        source, self._options = prepare(opened, device.facts, target, precision, compiling)
         self._source, self._whole = source, source.signature
         self._variants: list[Variant] = []
         if isinstance(source, Precompiled):

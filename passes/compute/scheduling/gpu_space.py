@@ -24,11 +24,8 @@ Tiles = Mapping[Axis, int]
 RESERVED_LOCAL_BYTES = KIB
 """Drivers take some local memory for themselves, and align each array."""
 _MIN_TILE_OUTPUTS = 16
-_MAX_LOADS_PER_TERM = 0.63
-"""An untiled product takes 2. Caches hide some of that on large GPUs, but not on small ones."""
 _PLENTY_PER_UNIT = 1024
 _TEAM_SIZES = 3
-_MAX_WRITTEN_TERMS = 128
 _MAX_WRITTEN_INSTRUCTIONS = 512
 _MAX_FETCHES = 12
 """Entries of local memory that one work-item fills for each chunk."""
@@ -146,7 +143,7 @@ class Space:
             return
         points = prod(split.tile for split in shape.splits)
         cost = problem.term_cost * len(problem.stage.reductions)
-        most = min(_MAX_WRITTEN_TERMS, _MAX_WRITTEN_INSTRUCTIONS // cost) // points
+        most = min(self._target.rates.written_terms, _MAX_WRITTEN_INSTRUCTIONS // cost) // points
         rolled, *written = self._loop_variants(shape)
         yield from (replace(shape, **loops) for loops, terms in reversed(written) if terms <= most)
         yield replace(shape, **rolled[0])
@@ -169,7 +166,7 @@ class Space:
         outputs = {x: x.lanes * prod(split.tile for split in x.splits) for x in self.shapes}
         least = min(max(outputs.values()), _MIN_TILE_OUTPUTS)
         loads = {x: self._loads_per_term(x) for x, count in outputs.items() if count >= least}
-        most = max(1.1 * min(loads.values()), _MAX_LOADS_PER_TERM)
+        most = max(1.1 * min(loads.values()), self._target.rates.loads_per_term)
         return {shape for shape, count in loads.items() if count <= most}
 
     def _loop_variants(self, shape: Schedule) -> Iterator[tuple[dict[str, Any], int]]:
@@ -195,7 +192,7 @@ class Space:
         problem = self._problem
         if not (self._target.fast_local_memory and self._rows) or problem.grouped:
             return
-        if self._loads_per_term(shape, staged=True) > _MAX_LOADS_PER_TERM:
+        if self._loads_per_term(shape, staged=True) > self._target.rates.loads_per_term:
             return
         strip = self._strip
         if strip is not None and strip.extent % TEXEL_LANES == 0:

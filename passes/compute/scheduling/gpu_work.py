@@ -8,7 +8,7 @@ from clmlc._common.rounding import ceil_div
 from clmlc._common.storage import TEXEL_LANES
 from clmlc.dialects.compute.formula import Load, Where, arithmetic_cost, walk
 from clmlc.dialects.compute.index import Axis
-from clmlc.dialects.compute.schedule import Schedule
+from clmlc.dialects.compute.schedule import Schedule, team_place
 from clmlc.dialects.compute.staging import local_bytes, panels, steps_of
 from clmlc.passes.compute import gpu_machine
 from clmlc.passes.compute.gpu_machine import Work
@@ -25,6 +25,8 @@ class _Access:
     strides: dict[str, int]
     nbytes: int
     in_lanes: bool
+    registers: float
+    """A texel arrives as floats, however it is stored."""
     guarded: bool = False
     windows: tuple[tuple[str, int, int], ...] = ()
     """Parallel axes along which a window slides, each with its step and its length."""
@@ -88,7 +90,11 @@ class WorkCounter:
             if part.stride(tap) == 1 and (step := part.stride(axis) or 0) > 0
         ]
         strides = {axis.name: stride(axis) for axis in load.axes if axis.name in self._units}
-        return _Access(strides, nbytes, in_lanes, guarded, tuple(sorted(windows)))
+        is_texture = problem.layouts[load.tensor].is_texture
+        registers = nbytes / (itemsize if is_texture else 4)
+        # A texture's padding is the sampler's border.
+        guarded &= not is_texture
+        return _Access(strides, nbytes, in_lanes, registers, guarded, tuple(sorted(windows)))
 
     def work(self, schedule: Schedule) -> Work:
         problem, target = self._problem, self._problem.target
@@ -137,13 +143,15 @@ class WorkCounter:
             ceil_div(self._units[axis.name], schedule.width if axis.name == schedule.strip else 1)
             for axis in self._problem.reduced
         ]
-        longest = loops.index(max(loops))
+        longest, always_rolled = loops.index(max(loops)), 0
         if schedule.team > 1:
             shared = self._problem.reduced[longest].name
             seats = [(name or shared, count, step) for name, count, step in seats]
-            loops.insert(0, ceil_div(loops.pop(longest), schedule.team))
+            place = team_place(schedule, self._problem.reduced, longest)
+            loops.insert(place, ceil_div(loops.pop(longest), schedule.team))
+            always_rolled = place + 1
         loops += [schedule.width] if schedule.strip else []
-        rolled = max(len(loops) - schedule.unroll, int(schedule.team > 1))
+        rolled = max(len(loops) - schedule.unroll, always_rolled)
         terms = prod(loops)
         unrolls = self._problem.target.rates.driver_unrolls
         at_once = prod(loops[rolled:]) if schedule.unroll else min(loops[-1], unrolls)
@@ -165,7 +173,7 @@ class WorkCounter:
             counts.guards += terms * copies * access.guarded
             counts.bounds += terms / at_once * copies * each * access.guarded
             counts.lines += terms * copies * self._lines(access, access.nbytes * each, seats)
-            counts.registers += min(at_once * copies * each * access.nbytes / 4, 64)
+            counts.registers += min(at_once * copies * each * access.registers, 64)
             counts.far_bytes += (
                 self._terms * self._block(access, schedule) * access.nbytes * overlap
             )

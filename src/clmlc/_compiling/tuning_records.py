@@ -9,17 +9,15 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from clmlc._common.cache import DiskCache
 from clmlc._common.files import atomic_write
 from clmlc._common.records import from_json_data
 from clmlc.errors import Error
 from clmlc.runtime.devices import processor
+from clmlc.runtime.devices.facts import AnyDevice, facts_of
 from clmlc.runtime.devices.targets import is_cpu
-
-if TYPE_CHECKING:
-    import pyopencl as cl
 
 FORMAT = "clmlc-tuning"
 VERSION = 1
@@ -39,15 +37,19 @@ class RecordFile:
     device: Mapping[str, str]
 
     @staticmethod
-    def of(device: cl.Device) -> RecordFile:
+    def of(device: AnyDevice) -> RecordFile:
+        """A remote device's has the name that it would have on its own machine."""
+        facts = facts_of(device)
         identity = {
-            "platform": device.platform.name,
-            "name": device.name.strip(),
-            "version": device.version,
-            "driver": device.driver_version,
+            "platform": facts.platform,
+            "name": facts.name.strip(),
+            "version": facts.version,
+            "driver": facts.driver_version,
         }
         # Virtual machines give very different processors one name.
-        hardware = processor.identity() if is_cpu(device) else ""
+        hardware = ""
+        if is_cpu(facts):
+            hardware = facts.processor.identity if facts.processor else processor.identity()
         digest = hashlib.sha256(repr((identity, hardware)).encode()).hexdigest()[:16]
         default = DiskCache.from_environment().directory / "tuning"
         return RecordFile(
@@ -94,7 +96,7 @@ def as_option(records: Mapping[str, Record]) -> tuple[str, ...]:
     return tuple("; ".join((key, *record.schedules)) for key, record in sorted(records.items()))
 
 
-def tuned_for(device: cl.Device) -> tuple[str, ...]:
+def tuned_for(device: AnyDevice) -> tuple[str, ...]:
     """What compiling for `device` uses. Records that cannot be read only cost speed."""
     try:
         return as_option(RecordFile.of(device).read())

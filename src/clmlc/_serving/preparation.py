@@ -1,11 +1,9 @@
 """Decides what a session runs on a device: variants that exist, or a model to compile."""
 
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
-
-import pyopencl as cl
 
 from clmlc._compiling.options import CompileOptions, options_for
 from clmlc._compiling.sources import IrSource, Specialiser
@@ -17,22 +15,9 @@ from clmlc.runtime.devices.targets import capabilities_of, target_for
 from clmlc.target import Target
 
 
-@dataclass(frozen=True)
-class Destination:
-    """A device as the compiler sees it. It may be in another machine."""
-
-    device: AnyDevice
-    tuned: Callable[[], tuple[str, ...]]
-    """Reads its tuning records."""
-
-    @staticmethod
-    def of(device: cl.Device) -> "Destination":
-        return Destination(device, lambda: tuned_for(device))
-
-
 def prepare(
     opened: Module | IrSource | Specialiser,
-    destination: Destination,
+    device: AnyDevice,
     target: str | Target,
     precision: str | None,
     compiling: Mapping[str, Any],
@@ -43,13 +28,11 @@ def prepare(
         if unused := [name for name, value in compiling.items() if value is not None]:
             warnings.warn(f"{', '.join(unused)}: no effect on a compiled module", stacklevel=3)
         source = Precompiled(
-            opened, choose_variants(opened, capabilities_of(destination.device), target, precision)
+            opened, choose_variants(opened, capabilities_of(device), target, precision)
         )
     else:
-        compiling = {**compiling, "tuned": destination.tuned(), **callbacks}
-        options = options_for(
-            target, lambda: target_for(destination.device), precision, **compiling
-        )
+        compiling = {**compiling, "tuned": tuned_for(device), **callbacks}
+        options = options_for(target, lambda: target_for(device), precision, **compiling)
         if not isinstance(opened, IrSource):
             return opened, options
         module = opened.compile(options)

@@ -47,6 +47,7 @@ opencl.kernel @memory(%in: !opencl.buffer<f16, read>, %source: !opencl.image<f16
   %x = opencl.load %row[%i + -4] aligned : vector<4xf32>
   opencl.store %tile[%i], %x
   opencl.barrier
+  %known = opencl.read_image inside %source, %i, %i : vector<4xf32>
   %texel = opencl.read_image %source, %i, %i : vector<4xf32>
   opencl.store %tile[8] aligned, %texel
   opencl.barrier global
@@ -60,6 +61,7 @@ opencl.kernel @memory(%in: !opencl.buffer<f16, read>, %source: !opencl.image<f16
 // CHECK-NEXT:   %x = opencl.load %row[%i + -4] aligned : vector<4xf32>
 // CHECK-NEXT:   opencl.store %tile[%i], %x
 // CHECK-NEXT:   opencl.barrier
+// CHECK-NEXT:   %known = opencl.read_image inside %source, %i, %i : vector<4xf32>
 // CHECK-NEXT:   %texel = opencl.read_image %source, %i, %i : vector<4xf32>
 // CHECK-NEXT:   opencl.store %tile[8] aligned, %texel
 // CHECK-NEXT:   opencl.barrier global
