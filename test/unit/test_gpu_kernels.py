@@ -7,6 +7,7 @@ from math import prod
 import gpu_layers
 import pytest
 from networks import Network
+from onnx_text import normal, parse
 from support import assert_matches_reference
 
 from clmlc import pipelines
@@ -30,6 +31,24 @@ def test_candidates_for_tuning_are_right_too(default_driver, monkeypatch):
     model, feeds = gpu_layers.every_family()
     assert_matches_reference(model, feeds, device=default_driver, target="nvidia")
     assert any(each.staged and each.prefetch and each.team > 1 for each in chosen)
+
+
+@pytest.mark.parametrize("channels", [32, 45])
+def test_a_team_shares_channels_inside_the_taps_of_a_padded_texture(driver, channels, monkeypatch):
+    def with_a_team(problem, every=schedule.candidates):
+        if not problem.is_contraction:
+            return every(problem)
+        assert problem.reduced[-1].extent == channels
+        return (each for each in every(problem) if each.team == 4 and each.strip)
+
+    monkeypatch.setattr(schedule, "candidates", with_a_team)
+    monkeypatch.setenv("CLMLC_CACHE_MIB", "0")
+    model = parse(
+        f"g (float[2, {channels}, 5, 6] x) => (y) {{ y = Conv<pads = [2, 1, 1, 2]>(x, w) }}",
+        w=normal(10, channels, 3, 3),
+    )
+    feeds = {"x": normal(2, channels, 5, 6)}
+    assert_matches_reference(model, feeds, device=driver, target="adreno-740", clml_version=0)
 
 
 def test_staging_from_half_storage(driver, monkeypatch):
