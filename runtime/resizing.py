@@ -33,7 +33,7 @@ def numbers_for(plan: Plan, sizing: Sizing, shapes: InputShapes) -> Numbers | No
         if symbol.axis >= len(shape) or not symbol.low <= shape[symbol.axis] <= symbol.high:
             return None
         values.append(shape[symbol.axis])
-    numbers, by_tensor = Numbers(sizing.evaluate(values)), sizing.by_tensor
+    numbers, by_tensor = Numbers(sizing.at(tuple(values))), sizing.by_tensor
     for port, shape in zip(plan.inputs, shapes, strict=True):
         sized = by_tensor.get(port.tensor)
         if shape != (sized and numbers.shape(sized)):
@@ -58,6 +58,11 @@ def input_ranges(plan: Plan, sizing: Sizing) -> dict[str, tuple[int | range, ...
 
     ports = ((port.name, sizing.by_tensor.get(port.tensor)) for port in plan.inputs)
     return {name: tuple(map(extent, sized.shape)) for name, sized in ports if sized}
+
+
+def shape_at(plan: Plan, tensor: int, numbers: Numbers | None) -> tuple[int, ...]:
+    sized = plan.sizing and plan.sizing.by_tensor.get(tensor)
+    return numbers.shape(sized) if sized and numbers else plan.tensors[tensor].shape
 
 
 def tensor_at(tensor: StoredTensor, sized: SizedTensor | None, numbers: Numbers) -> StoredTensor:

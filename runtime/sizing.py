@@ -77,6 +77,17 @@ class Sizing:
     def by_tensor(self) -> dict[int, SizedTensor]:
         return {each.tensor: each for each in self.tensors}
 
+    @cached_property
+    def _latest(self) -> list[tuple[Sequence[int], Sequence[int]]]:
+        return [((), ())]
+
+    def at(self, symbols: tuple[int, ...]) -> Sequence[int]:
+        """`evaluate`, remembered, since a run asks both to choose its plan and to size it."""
+        latest = self._latest[0]
+        if latest[0] != symbols:
+            latest = self._latest[0] = symbols, self.evaluate(symbols)
+        return latest[1]
+
     def is_constant(self, formula: int) -> bool:
         position = formula - len(self.symbols)
         return position >= 0 and self.formulas[position].operation == "constant"

@@ -124,7 +124,7 @@ class KernelMemory:
         whole_texel = lane and lane.extent == TEXEL_LANES and component.as_axis == lane
         if lane and (lane_axis(column) or lane_axis(row) or not whole_texel):
             places = ([at_lane(i, j) for i in (column, row, component)] for j in range(lane.extent))
-            return builder.pack([self._read_texture(*place, conditions) for place in places])
+            return builder.pack([self._read_texture(x, y, c, conditions) for x, y, c in places])
         place = [self.indices.value(column), self.indices.value(row)]
         if conditions:
             # The coordinate that changes less often can be chosen outside the inner loop.

@@ -34,6 +34,7 @@ from clmlc.runtime.resizing import (
     failed_guard,
     numbers_for,
     plan_at,
+    shape_at,
     tensor_at,
 )
 
@@ -109,7 +110,8 @@ class Executable:
             if not room.holds(numbers):
                 self._grow(room, numbers)
             self._values.resize(
-                lambda i: tensor_at(plan.tensors[i], sizing.by_tensor.get(i), numbers)
+                lambda i: tensor_at(plan.tensors[i], sizing.by_tensor.get(i), numbers),
+                lambda i: shape_at(plan, i, numbers),
             )
             symbols = np.array(numbers[: len(sizing.symbols)], np.int32)
             self._values.write(sizing.buffer, symbols, None)
@@ -208,9 +210,7 @@ class Executable:
 
     def _shape(self, tensor: int) -> tuple[int, ...]:
         """At the sizes of the latest run."""
-        sizing, numbers = self.compiled.sizing, self._numbers
-        sized = sizing and sizing.by_tensor.get(tensor)
-        return numbers.shape(sized) if sized and numbers else self.compiled.tensors[tensor].shape
+        return shape_at(self.compiled, tensor, self._numbers)
 
     def _connect(
         self, inputs: Sequence[Any], ports: Sequence[Port], lend: bool

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping
-from functools import cache
 from typing import Any, cast
 
 import numpy as np
@@ -25,12 +24,23 @@ class Values:
         self._queue = queue
         self.on_host: dict[int, Any] = {}
         """The host values of the run in progress."""
-        self.resize(plan.tensors.__getitem__)
-
-    def resize(self, describe: Callable[[int], StoredTensor]) -> None:
-        """`describe` gives each tensor at the sizes of the runs to come."""
-        self.tensor = cache(describe)
+        self._describe: Callable[[int], StoredTensor] = plan.tensors.__getitem__
+        self._tensors: dict[int, StoredTensor] = {}
         self._views: dict[int, Array | None] = {}
+
+    def resize(
+        self, describe: Callable[[int], StoredTensor], shape_of: Callable[[int], tuple[int, ...]]
+    ) -> None:
+        """Both give a tensor at the sizes of the runs to come."""
+        self._describe = describe
+        for index in [i for i, known in self._tensors.items() if known.shape != shape_of(i)]:
+            del self._tensors[index]
+            self._views.pop(index, None)
+
+    def tensor(self, index: int) -> StoredTensor:
+        if index not in self._tensors:
+            self._tensors[index] = self._describe(index)
+        return self._tensors[index]
 
     def move(self, places: Mapping[int, Memory]) -> None:
         self._memory |= places

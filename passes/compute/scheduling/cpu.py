@@ -82,7 +82,9 @@ def _contraction(problem: Problem, base: Schedule) -> Iterator[Schedule]:
             key=lambda groups: _blocked_cycles(problem, tiles, counts, groups, panel, sweep),
         )
         turns = prod(ceil_div(counts[axis], groups[axis]) for axis in sweep)
-        streams = panel.tensor in problem.weights and 1 <= turns <= 32
+        # One row reads packed weights once and in order, which the hardware foresees by itself.
+        is_one_stream = extent(sweep) == 1 and panel.tensor in problem.constants
+        streams = panel.tensor in problem.weights and 1 <= turns <= 32 and not is_one_stream
         yield replace(base, splits=_splits(order, groups, tiles), prefetch=streams)
 
 
