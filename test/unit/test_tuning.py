@@ -35,17 +35,18 @@ def model(tmp_path):
 
 def script_timings(monkeypatch, kernel, whole):
     """Makes every changed kernel, and every changed model, take these shares of the time."""
-    changed_in = {}
+    scripts = {}
     make_plan, load = TunableModel.plan, Contender.__init__
 
     def plan(self, chosen):
         made = make_plan(self, chosen)
-        changed_in[made.programs] = {key: kernel if key in chosen else 1.0 for key in self.tunables}
+        # By identity, since a proposal may give the same programs as the plan that it must beat.
+        scripts[id(made)] = made, {key: kernel if key in chosen else 1.0 for key in self.tunables}
         return made
 
     def init(self, plan, *arguments):
         load(self, plan, *arguments)
-        self.script = defaultdict(float, changed_in[plan.programs])
+        self.script = defaultdict(float, scripts[id(plan)][1])
 
     monkeypatch.setattr(TunableModel, "plan", plan)
     monkeypatch.setattr(Contender, "__init__", init)

@@ -38,8 +38,11 @@ class Proposals:
         ]
         self._tried: set[Schedules] = set()
 
+    def exclude(self, schedules: Schedules) -> None:
+        self._tried.add(schedules)
+
     def next_after(self, best: Schedules) -> Schedules | None:
-        self._tried.add(best)
+        self.exclude(best)
         weights = [problem.instructions + 1 for problem in self._problems]
         for _ in range(_DRAWS if best else 0):
             (stage,) = self._random.choices(range(len(best)), weights)

@@ -138,6 +138,7 @@ class Search:
                 break
             remaining -= self._seconds[key]
             best = self._leaders[key][0] if key in self._leaders else self._current(key)
+            self._proposals[key].exclude(self._current(key))
             if proposal := self._proposals[key].next_after(best):
                 choice[key] = proposal
         return choice
