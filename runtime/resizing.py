@@ -65,8 +65,9 @@ def shape_at(plan: Plan, tensor: int, numbers: Numbers | None) -> tuple[int, ...
     return numbers.shape(sized) if sized and numbers else plan.tensors[tensor].shape
 
 
-def tensor_at(tensor: StoredTensor, sized: SizedTensor | None, numbers: Numbers) -> StoredTensor:
-    if sized is None:
+def tensor_at(plan: Plan, index: int, numbers: Numbers | None) -> StoredTensor:
+    tensor, sized = plan.tensors[index], plan.sizing and plan.sizing.by_tensor.get(index)
+    if not (sized and numbers):
         return tensor
     texture = tensor.texture and replace(
         tensor.texture, width=numbers[sized.width], height=numbers[sized.height]
@@ -79,8 +80,8 @@ def tensor_at(tensor: StoredTensor, sized: SizedTensor | None, numbers: Numbers)
 def plan_at(plan: Plan, sizing: Sizing, numbers: Numbers, layout: Plan) -> Plan:
     """For tools that describe a run. Its memory is that of `layout`."""
     tensors = (
-        replace(tensor_at(tensor, sizing.by_tensor.get(i), numbers), offset=placed.offset)
-        for i, (tensor, placed) in enumerate(zip(plan.tensors, layout.tensors, strict=True))
+        replace(tensor_at(plan, i, numbers), offset=placed.offset)
+        for i, placed in enumerate(layout.tensors)
     )
     steps = list(plan.steps)
     for number, grid, flops in sizing.launches:

@@ -6,7 +6,7 @@ A field that is described as a formula holds a position in the list that `Sizing
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,15 +78,9 @@ class Sizing:
         return {each.tensor: each for each in self.tensors}
 
     @cached_property
-    def _latest(self) -> list[tuple[Sequence[int], Sequence[int]]]:
-        return [((), ())]
-
-    def at(self, symbols: tuple[int, ...]) -> Sequence[int]:
+    def at(self) -> Callable[[tuple[int, ...]], Sequence[int]]:
         """`evaluate`, remembered, since a run asks both to choose its plan and to size it."""
-        latest = self._latest[0]
-        if latest[0] != symbols:
-            latest = self._latest[0] = symbols, self.evaluate(symbols)
-        return latest[1]
+        return lru_cache(maxsize=1)(self.evaluate)
 
     def is_constant(self, formula: int) -> bool:
         position = formula - len(self.symbols)

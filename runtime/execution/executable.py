@@ -35,7 +35,6 @@ from clmlc.runtime.resizing import (
     numbers_for,
     plan_at,
     shape_at,
-    tensor_at,
 )
 
 
@@ -109,10 +108,7 @@ class Executable:
         with driver_errors(self._resources.device, "run the model"):
             if not room.holds(numbers):
                 self._grow(room, numbers)
-            self._values.resize(
-                lambda i: tensor_at(plan.tensors[i], sizing.by_tensor.get(i), numbers),
-                lambda i: shape_at(plan, i, numbers),
-            )
+            self._values.resize(numbers)
             symbols = np.array(numbers[: len(sizing.symbols)], np.int32)
             self._values.write(sizing.buffer, symbols, None)
         for grid, launches in self._by_grid.items():

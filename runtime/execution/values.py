@@ -1,7 +1,7 @@
 """The values of a loaded plan's tensors, and the ways into and out of them."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -13,6 +13,7 @@ from clmlc.runtime.memory.allocator import Memory, download, upload
 from clmlc.runtime.plan import Plan, StoredTensor
 from clmlc.runtime.profiling.profile import Row
 from clmlc.runtime.profiling.profiler import Profiler
+from clmlc.runtime.resizing import Numbers, shape_at, tensor_at
 
 
 class Values:
@@ -24,22 +25,21 @@ class Values:
         self._queue = queue
         self.on_host: dict[int, Any] = {}
         """The host values of the run in progress."""
-        self._describe: Callable[[int], StoredTensor] = plan.tensors.__getitem__
+        self._numbers: Numbers | None = None
         self._tensors: dict[int, StoredTensor] = {}
         self._views: dict[int, Array | None] = {}
 
-    def resize(
-        self, describe: Callable[[int], StoredTensor], shape_of: Callable[[int], tuple[int, ...]]
-    ) -> None:
-        """Both give a tensor at the sizes of the runs to come."""
-        self._describe = describe
-        for index in [i for i, known in self._tensors.items() if known.shape != shape_of(i)]:
-            del self._tensors[index]
-            self._views.pop(index, None)
+    def resize(self, numbers: Numbers) -> None:
+        """For the runs to come. A tensor whose shape stays keeps its view."""
+        self._numbers = numbers
+        for index, known in list(self._tensors.items()):
+            if known.shape != shape_at(self._plan, index, numbers):
+                del self._tensors[index]
+                self._views.pop(index, None)
 
     def tensor(self, index: int) -> StoredTensor:
         if index not in self._tensors:
-            self._tensors[index] = self._describe(index)
+            self._tensors[index] = tensor_at(self._plan, index, self._numbers)
         return self._tensors[index]
 
     def move(self, places: Mapping[int, Memory]) -> None:

@@ -29,20 +29,19 @@ class Proposals:
     The stage takes either the scheduler's next choice, or a small step from where it is.
     """
 
-    def __init__(self, kernel: Kernel, problems: Sequence[Problem], seed: str) -> None:
+    def __init__(
+        self, kernel: Kernel, problems: Sequence[Problem], start: Schedules, seed: str
+    ) -> None:
         self._kernel = kernel
         self._problems = problems
         self._random = random.Random(seed)
         self._ranked: list[Iterator[tuple[int, Schedule]]] = [
             zip(range(_MOST_RANKED), candidates(problem), strict=False) for problem in problems
         ]
-        self._tried: set[Schedules] = set()
-
-    def exclude(self, schedules: Schedules) -> None:
-        self._tried.add(schedules)
+        self._tried = {start}
 
     def next_after(self, best: Schedules) -> Schedules | None:
-        self.exclude(best)
+        self._tried.add(best)
         weights = [problem.instructions + 1 for problem in self._problems]
         for _ in range(_DRAWS if best else 0):
             (stage,) = self._random.choices(range(len(best)), weights)

@@ -56,7 +56,7 @@ class Search:
         self._model, self._device, self._feeds = model, device, feeds
         self._records, self._report = records, report
         self._proposals = {
-            key: Proposals(tunable.kernel, tunable.problems, f"{seed} {key}")
+            key: Proposals(tunable.kernel, tunable.problems, tunable.schedules, f"{seed} {key}")
             for key, tunable in model.tunables.items()
         }
         started = time.monotonic()
@@ -138,7 +138,6 @@ class Search:
                 break
             remaining -= self._seconds[key]
             best = self._leaders[key][0] if key in self._leaders else self._current(key)
-            self._proposals[key].exclude(self._current(key))
             if proposal := self._proposals[key].next_after(best):
                 choice[key] = proposal
         return choice
