@@ -58,7 +58,8 @@ class Executable:
         self._natives: list[NativeRegion] = []
         self._providers_seen = -1
         self._scheduled: list[Step] = []
-        self._recorded: list[Callable[[], None]] = []
+        self._recorded: list[tuple[Sequence[int], Callable[[], None]]] = []
+        """The parts of a run, each with the tensors that may be lent just before it."""
         self._steps: list[Step] = []
         self._memory: dict[int, Memory] = {}
         self._numbers: Numbers | None = None
@@ -141,8 +142,9 @@ class Executable:
             if self._providers_seen != len(self._resources.region_providers):
                 self._schedule()
             ports = plan.outputs if outputs is None else [plan.outputs[i] for i in outputs]
-            lend = lend and self.lends and not (on_device or observer or self._natives)
-            given = self._connect(inputs, ports, lend)
+            lend = lend and self.lends and not (on_device or observer or profiler or self._natives)
+            offered = self._pass_inputs(inputs, lend)
+            given: dict[int, Array] = {}
             if observer is not None:
                 self._run_observed(observer)
             elif profiler is not None:
@@ -150,8 +152,7 @@ class Executable:
                 for step in self._scheduled:
                     step.run(profiler)
             else:
-                for enqueue in self._recorded:
-                    enqueue()
+                self._enqueue(offered, ports if lend else (), given)
             self._queue.finish()
             for tensor, message in self._checks.items():
                 if values.read(tensor, profiler).any():
@@ -208,24 +209,32 @@ class Executable:
         """At the sizes of the latest run."""
         return shape_at(self.compiled, tensor, self._numbers)
 
-    def _connect(
-        self, inputs: Sequence[Any], ports: Sequence[Port], lend: bool
-    ) -> dict[int, Array]:
-        """Passes the inputs to the kernels. Gives the arrays that they will write, by tensor."""
-        values, loans, lent = self._values, self._loans, set[int]()
+    def _pass_inputs(self, inputs: Sequence[Any], lend: bool) -> dict[int, Array]:
+        """Writes the inputs, but for those that can be lent, which it gives by tensor."""
+        offered: dict[int, Array] = {}
         for position, (port, value) in enumerate(zip(self.compiled.inputs, inputs, strict=True)):
-            if position in self._tied.positions:
-                continue
-            if lend and loans.take(port.tensor, value):
-                lent.add(port.tensor)
-            else:
-                values.write(port.tensor, value, self._resources.profiler)
-        given: dict[int, Array] = {}
-        for tensor, count in Counter(port.tensor for port in ports if lend).items():
-            if count == 1 and (array := loans.give(tensor, self._shape(tensor))) is not None:
-                given[tensor] = array
-        loans.recall_all(but=lent | given.keys())
-        return given
+            if lend and self._loans.can_take(port.tensor, value):
+                offered[port.tensor] = value
+            elif position not in self._tied.positions:
+                self._values.write(port.tensor, value, self._resources.profiler)
+        if not lend:
+            self._loans.recall_all()
+        return offered
+
+    def _enqueue(
+        self, offered: dict[int, Array], wanted: Sequence[Port], given: dict[int, Array]
+    ) -> None:
+        """Adds the arrays that kernels write to `given`, which keeps them alive on a failure."""
+        loans, counts = self._loans, Counter([port.tensor for port in wanted])
+        for tensors, enqueue in self._recorded:
+            for tensor in tensors:
+                if tensor in offered:
+                    loans.take(tensor, offered[tensor])
+                elif counts[tensor] != 1:
+                    loans.recall(tensor)
+                elif (array := loans.give(tensor, self._shape(tensor))) is not None:
+                    given[tensor] = array
+            enqueue()
 
     def _move(self, places: dict[int, Memory]) -> None:
         if moved := {i: place for i, place in places.items() if place is not self._memory[i]}:
@@ -311,12 +320,13 @@ class Executable:
                 self._scheduled.append(NativeStep(region, native, self._queue))
         for kind, series in itertools.groupby(self._scheduled, type):
             if kind is not KernelStep:
-                self._recorded += [step.run for step in series]
+                self._recorded += [((), step.run) for step in series]
                 continue
             launches = [cast(KernelStep, step).bound for step in series]
             if launches := [launch for launch in launches if not launch.is_empty]:
-                record = self._resources.replay.record
-                self._recorded.append(record(launches, resizable=self._has_variable_grids()))
+                record, resizable = self._resources.replay.record, self._has_variable_grids()
+                parts = self._loans.split(launches) if self.lends else [((), launches)]
+                self._recorded += [(x, record(part, resizable=resizable)) for x, part in parts]
         self._providers_seen = len(self._resources.region_providers)
 
     def _has_variable_grids(self) -> bool:

@@ -2,8 +2,9 @@
 
 import contextlib
 import math
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import addressof, c_char
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -48,19 +49,34 @@ class Loans:
         """Of the tensors that may be lent."""
         self._lent: set[int] = set()
 
-    def take(self, tensor: int, value: Any) -> bool:
-        """Whether kernels will read `value` where it is. If not, they read the tensor's buffer."""
+    def split(self, launches: Sequence[BoundLaunch]) -> list[tuple[list[int], list[BoundLaunch]]]:
+        """Cuts before the first use of each tensor that may be lent, and names those tensors.
+
+        The device can then work on one part while the host binds the arrays of the next.
+        """
+        order = {launch: number for number, launch in enumerate(launches)}
+        firsts: dict[int, list[int]] = {0: []}
+        for tensor in self._dtypes:
+            if used := [order[launch] for launch, _ in self._uses[tensor] if launch in order]:
+                firsts.setdefault(min(used), []).append(tensor)
+        cuts = pairwise([*sorted(firsts), len(launches)])
+        return [(firsts[start], list(launches[start:stop])) for start, stop in cuts]
+
+    def can_take(self, tensor: int, value: Any) -> bool:
+        """Whether kernels can read `value` where it is."""
         if type(value) is np.ndarray and tensor in self._dtypes and value.nbytes >= _LEAST_BYTES:
             flags = value.flags
-            if flags.c_contiguous and flags.aligned and value.dtype.isnative:
-                self._point(tensor, value.ctypes.data)
-                return True
+            return flags.c_contiguous and flags.aligned and value.dtype.isnative
         return False
+
+    def take(self, tensor: int, value: Array) -> None:
+        self._point(tensor, value.ctypes.data)
 
     def give(self, tensor: int, shape: tuple[int, ...]) -> Array | None:
         """A new array for kernels to write, unless they are to write the tensor's buffer."""
-        dtype = self._dtypes.get(tensor)
-        if dtype is None or (nbytes := math.prod(shape) * dtype.itemsize) < _LEAST_BYTES:
+        dtype = self._dtypes[tensor]
+        if (nbytes := math.prod(shape) * dtype.itemsize) < _LEAST_BYTES:
+            self.recall(tensor)
             return None
         room = np.empty(nbytes + _CACHE_LINE, np.uint8)
         address = addressof(c_char.from_buffer(room.data))
@@ -68,12 +84,16 @@ class Loans:
         self._point(tensor, address + offset)
         return np.ndarray(shape, dtype, room, offset)
 
-    def recall_all(self, but: Container[int] = ()) -> None:
-        """Binds the tensors' own buffers again."""
-        for tensor in [each for each in self._lent if each not in but]:
+    def recall(self, tensor: int) -> None:
+        """Binds the tensor's own buffer again."""
+        if tensor in self._lent:
             self._lent.remove(tensor)
             for launch, position in self._uses[tensor]:
                 launch.bind(position, self._memory[tensor].handle)
+
+    def recall_all(self) -> None:
+        for tensor in list(self._lent):
+            self.recall(tensor)
 
     def _point(self, tensor: int, address: int) -> None:
         self._lent.add(tensor)
