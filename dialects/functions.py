@@ -83,6 +83,11 @@ def _dot2(a: Array, b: Array) -> Array:
     return a.astype(np.int16).astype(np.int32) * b.astype(np.int16) + (a >> 16) * (b >> 16)
 
 
+def _dot32(*words: Array) -> Array:
+    """The sum of `dot4_us` of each of the first eight words with its like among the rest."""
+    return np.asarray(sum(map(_dot4(np.uint8).evaluate, words[:8], words[8:])), np.int32)
+
+
 _TRANSCENDENTAL: dict[str, Callable[..., Array]] = {
     "exp": np.exp,
     "expm1": np.expm1,
@@ -141,6 +146,8 @@ FUNCTIONS: dict[str, Function] = {
     # Only for a second word in which neither pair of bytes adds up to more than 128 in magnitude.
     "dot4_pairs": _dot4(np.uint8),
     "dot2_halves": Function(2, "i", _dot2, on_words=True),
+    # Only for first words whose bytes are 0 to 15, so that x86 can add the products in 16 bits.
+    "dot32_nibbles": Function(16, "i", _dot32, cost=15, on_words=True),
 }
 
 # The forms that no inexact rewrite touches; dialects/numerics.py says where they are used.

@@ -362,6 +362,12 @@ def loads(roots: Iterable[Expr]) -> list[Load]:
     return [node for node in walk(roots) if isinstance(node, Load)]
 
 
+def word_products(nodes: Iterable[Expr]) -> int:
+    """How many pairs of words these nodes multiply."""
+    functions = (FUNCTIONS[node.function] for node in nodes if isinstance(node, Apply))
+    return sum(function.arity // 2 for function in functions if function.on_words)
+
+
 def arithmetic_cost(nodes: Iterable[Expr]) -> int:
     """Roughly how many vector instructions these nodes take, loads aside."""
     return sum(

@@ -135,9 +135,9 @@ class Preamble:
         return name
 
     def use_dot_product(self, function: str, lanes: int) -> str:
-        """A function of two words and a sum to add to, which a runtime may spell its own way."""
+        """A function of words and a sum to add to, which a runtime may spell its own way."""
         kind = function.partition("_")[2]
-        self._functions.add(dot_products.portable_definition(kind, lanes))
+        self._functions.update(dot_products.portable_definitions(kind, lanes))
         return dot_products.function_name(kind, lanes)
 
     def use_helper(self, name: str) -> None:

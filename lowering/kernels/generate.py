@@ -12,7 +12,7 @@ from xdsl.ir import Attribute
 from clmlc._common.rounding import aligned, ceil_div
 from clmlc.dialects import compute, opencl
 from clmlc.dialects.compute.body import Stage
-from clmlc.dialects.compute.formula import Apply, Expr, walk
+from clmlc.dialects.compute.formula import Apply, Expr, walk, word_products
 from clmlc.dialects.compute.index import Index, unflatten
 from clmlc.dialects.compute.kernel import Kernel
 from clmlc.dialects.compute.layout import Layout
@@ -125,7 +125,9 @@ def _reads_results(kernel: Kernel) -> bool:
 
 def _flops(stage: Stage) -> int:
     def operations(nodes: tuple[Expr, ...]) -> int:
-        return sum(isinstance(node, Apply) for node in nodes)
+        applied = [node for node in nodes if isinstance(node, Apply)]
+        # A dot product of several pairs of words counts as each of them and their sums.
+        return sum(max(2 * word_products([node]) - 1, 1) for node in applied)
 
     in_loops = sum(
         prod(axis.extent for axis in node.over) * (operations(tuple(walk([node.body]))) + 1)

@@ -8,7 +8,17 @@ from itertools import product
 from xdsl.ir import SSAValue
 
 from clmlc.dialects.compute.body import Stage
-from clmlc.dialects.compute.formula import Apply, Expr, Load, Reduce, Where, identity, loads
+from clmlc.dialects.compute.formula import (
+    Apply,
+    Expr,
+    Load,
+    Reduce,
+    Where,
+    identity,
+    loads,
+    walk,
+    word_products,
+)
 from clmlc.dialects.compute.index import Axis, Index
 from clmlc.dialects.compute.schedule import team_place
 from clmlc.dialects.opencl.types import lanes_of
@@ -240,7 +250,8 @@ class _Nest:
     def _unroll(self, extent: int, inner: Sequence[_Loop]) -> int:
         if inner:
             return 1
-        terms = _UNROLLED_TERMS if self._tile.item.high else _UNROLLED_TERMS_ALONE
+        alone = _UNROLLED_TERMS_ALONE // max(word_products(walk([self._node.body])), 1)
+        terms = _UNROLLED_TERMS if self._tile.item.high else alone
         factors = (factor for factor in (8, 7, 5, 4, 3, 2) if extent % factor == 0)
         return next((f for f in factors if f * len(self._points) <= terms), 1)
 

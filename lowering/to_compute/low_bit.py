@@ -1,5 +1,6 @@
 """Products with weights that are quantised in blocks. The weights stay packed in memory."""
 
+from collections.abc import Iterator
 from functools import partial, reduce
 
 import numpy as np
@@ -8,14 +9,15 @@ from clmlc._common.contents import derived
 from clmlc._common.storage import Block
 from clmlc.dialects import primitives
 from clmlc.dialects.compute import formula
-from clmlc.dialects.compute.formula import BYTE, Expr, apply, const
+from clmlc.dialects.compute.formula import BYTE, Const, Expr, apply, const
 from clmlc.dialects.compute.index import Axis, Index
 from clmlc.dialects.dtypes import arithmetic_dtype
-from clmlc.dialects.functions import Array
+from clmlc.dialects.functions import FUNCTIONS, Array
 from clmlc.dialects.primitives.base import compact
 from clmlc.dialects.primitives.reduction import LEAST_PEAK
 from clmlc.lowering.to_compute.nests import Nests, Point, read
 from clmlc.passes.compute.dataflow import FlowTensor
+from clmlc.passes.compute.patterns import map_axes
 from clmlc.target import Target
 
 _WORD_BITS = 32
@@ -125,23 +127,29 @@ def _in_integers(
     )
     run, dtype = Index.of(runs), rows.peaks.dtype
 
-    def four_products(at: Point, number: int) -> Expr:
+    def factors(at: Point, number: int) -> tuple[Expr, Expr]:
         word = words.load((at[-1], run, Index.of(number % count)))
         right = formula.word(rows.codes.load((*at[:-1], run, Index.of(BYTE) + 4 * number)))
         if op.bits == 8:
-            return apply("dot4_us", word, right)
+            return word, right
         if shift := number // count * op.bits:
             word = apply("shr", word, const(shift, np.int32))
         mask = const((2**op.bits - 1) * 0x01010101, np.int32)
-        return apply("dot4_small", apply("and", word, mask), right)
+        return apply("and", word, mask), right
+
+    def dot_products(at: Point) -> Iterator[Expr]:
+        name = "dot4_us" if op.bits == 8 else "dot4_small" if op.run % 32 else "dot32_nibbles"
+        together = FUNCTIONS[name].arity // 2
+        for first in range(0, op.run // 4, together):
+            left, right = zip(*(factors(at, first + n) for n in range(together)), strict=True)
+            yield apply(name, *left, *right)
 
     def element(at: Point) -> Expr:
         block = at[-1], run // (op.block // op.run)
         start = sums.load((*at[:-1], run))
         if zero is None:
             start = apply("mul", start, formula.cast(read(zero_points, block), np.int32))
-        products = (four_products(at, number) for number in range(op.run // 4))
-        whole = formula.cast(reduce(partial(apply, "add"), products, start), dtype)
+        whole = formula.cast(reduce(partial(apply, "add"), dot_products(at), start), dtype)
         step = apply("mul", rows.peaks.load((*at[:-1], run)), read(scales, block))
         total = formula.reduce("add", [runs], apply("mul", whole, step))
         return apply("mul", total, const(1 / 127, dtype))
@@ -150,6 +158,9 @@ def _in_integers(
 
 
 def _uniform_value(tensor: FlowTensor) -> int | None:
+    if (producer := tensor.producer) is not None:
+        value = producer.body.stages[0].stores[0].value
+        return int(value.value) if map_axes(producer) and isinstance(value, Const) else None
     array = None if tensor.constant is None else compact(tensor.constant.array)
     return int(array.min()) if array is not None and array.min() == array.max() else None
 

@@ -3,6 +3,7 @@
 The bytes of `b` are signed. Those of `a` are unsigned (`us`), signed (`ss`), or 0 to 127 (`small`).
 `pairs` is `us` for a `b` in which neither pair of bytes adds up to more than 128 in magnitude.
 `halves` multiplies two signed 16-bit integers instead, and only x86 spells it. Sums wrap around.
+`nibbles` sums eight products of words, `a0` with `b0` and so on, for bytes of 0 to 15 in each `a`.
 """
 
 from collections.abc import Callable, Mapping
@@ -12,6 +13,8 @@ from clmlc.runtime.instructions.spelling import Instruction, Spelling
 _PREFIX = "clmlc_dot4_"
 _LANES = (1, 2, 4, 8, 16)
 _SIGN_BITS = "(int)0x80808080"
+_NIBBLE_WORDS = 8
+"""Twice this many products of a nibble and a byte add up to no more than 16 bits hold."""
 
 # The functions that a spelling makes fast: see `Target.fast_dot_products`.
 _SMALL = ("dot4_small",)
@@ -34,16 +37,32 @@ def _wrapped(lanes: int, *terms: str, operator: str = "+") -> str:
     return f"as_{words}({f' {operator} '.join(f'as_u{words}({term})' for term in terms)})"
 
 
+def _parameters(kind: str) -> list[str]:
+    numbers = range(_NIBBLE_WORDS) if kind == "nibbles" else [""]
+    return [*(f"{side}{number}" for side in "ab" for number in numbers), "c"]
+
+
 def _definition(kind: str, lanes: int, body: str) -> str:
     name, words = function_name(kind, lanes), _words(lanes)
+    parameters = ", ".join(f"{words} {each}" for each in _parameters(kind))
     return (
         f"static inline __attribute__((always_inline))\n"
-        f"{words} {name}({words} a, {words} b, {words} c) {{\n  {body}\n}}\n"
+        f"{words} {name}({parameters}) {{\n  {body}\n}}\n"
     )
 
 
-def portable_definition(kind: str, lanes: int) -> str:
-    """What a program holds, for devices that have nothing better."""
+def portable_definitions(kind: str, lanes: int) -> list[str]:
+    """What a program holds, in any order, for devices that have nothing better."""
+    if kind != "nibbles":
+        return [_by_shifts(kind, lanes)]
+    name, total = function_name(kind, lanes), "c"
+    for number in range(_NIBBLE_WORDS):
+        total = f"{function_name('small', lanes)}(a{number}, b{number}, {total})"
+    macro = f"#ifndef {name}\n#define {name}({', '.join(_parameters(kind))}) {total}\n#endif"
+    return [macro, _by_shifts("small", lanes)]
+
+
+def _by_shifts(kind: str, lanes: int) -> str:
     words, bits = _words(lanes), 16 if kind == "halves" else 8
 
     def byte(word: str, place: int, is_signed: bool) -> str:
@@ -61,12 +80,14 @@ def _source(head: str, native: tuple[int, ...], bodies: Callable[[int], Bodies])
     """Vectors wider than the `native` ones are halved, and narrower ones doubled."""
     functions = [(kind, lanes, body) for lanes in native for kind, body in bodies(lanes).items()]
     for kind in bodies(native[0]):
+        parameters = _parameters(kind)
         for lanes in _LANES[_LANES.index(native[-1]) + 1 :]:
             half = function_name(kind, lanes // 2)
-            halves = ", ".join(f"{half}(a.{x}, b.{x}, c.{x})" for x in ("lo", "hi"))
+            parts = (", ".join(f"{x}.{part}" for x in parameters) for part in ("lo", "hi"))
+            halves = ", ".join(f"{half}({each})" for each in parts)
             functions.append((kind, lanes, f"return (int{lanes})({halves});"))
         for lanes in reversed(_LANES[: _LANES.index(native[0])]):
-            doubled = ", ".join(f"(int{2 * lanes})({x}, {x})" for x in "abc")
+            doubled = ", ".join(f"(int{2 * lanes})({x}, {x})" for x in parameters)
             functions.append(
                 (kind, lanes, f"return {function_name(kind, 2 * lanes)}({doubled}).lo;")
             )
@@ -185,13 +206,18 @@ def _multiply_adds(flag: str, native: tuple[int, ...]) -> str:
             )
             return f"return {_wrapped(lanes, 'c', *sums)};"
 
-        pairs = f"clmlc_byte_pairs{lanes}({_as('bytes', lanes, 'a')}, {_as('bytes', lanes, 'b')})"
-        small = f"clmlc_short_pairs{lanes}({pairs}, (clmlc_shorts{lanes})(1))"
+        def in_shorts(*numbers: int | str) -> str:
+            operands = (", ".join(_as("bytes", lanes, f"{x}{n}") for x in "ab") for n in numbers)
+            pairs = " +\n      ".join(f"clmlc_byte_pairs{lanes}({each})" for each in operands)
+            total = f"clmlc_short_pairs{lanes}({pairs}, (clmlc_shorts{lanes})(1))"
+            return f"return {_wrapped(lanes, 'c', total)};"
+
         return {
             "us": exact("ushorts"),
             "ss": exact("shorts"),
-            "small": f"return {_wrapped(lanes, 'c', small)};",
-            "pairs": f"return {_wrapped(lanes, 'c', small)};",
+            "small": in_shorts(""),
+            "pairs": in_shorts(""),
+            "nibbles": in_shorts(*range(_NIBBLE_WORDS)),
             "halves": _of_halves(lanes),
         }
 
@@ -236,19 +262,21 @@ def _dp4a() -> str:
 
 # Loops are kept whole, because building this is most of what a cold start pays.
 _SELF_TEST = """
-#define CHECK(kind, f, mask) { \\
+#define CHECK(kind, call, f, mask) { \\
     int16 w = x & mask, right = vload16(kind, sums); \\
-    wrong |= f##_16(w, y, z) ^ right; \\
-    wrong.lo |= f##_8(w.lo, y.lo, z.lo) ^ right.lo; \\
-    wrong.s0123 |= f##_4(w.s0123, y.s0123, z.s0123) ^ right.s0123; \\
-    wrong.s01 |= f##_2(w.s01, y.s01, z.s01) ^ right.s01; \\
-    wrong.s0 |= f##_1(w.s0, y.s0, z.s0) ^ right.s0; \\
+    wrong |= call(f##_16, w, y, z) ^ right; \\
+    wrong.lo |= call(f##_8, w.lo, y.lo, z.lo) ^ right.lo; \\
+    wrong.s0123 |= call(f##_4, w.s0123, y.s0123, z.s0123) ^ right.s0123; \\
+    wrong.s01 |= call(f##_2, w.s01, y.s01, z.s01) ^ right.s01; \\
+    wrong.s0 |= call(f##_1, w.s0, y.s0, z.s0) ^ right.s0; \\
   }
+#define ONCE(f, a, b, c) f(a, b, c)
+#define EIGHT_TIMES(f, a, b, c) f(a, a, a, a, a, a, a, a, b, b, b, b, b, b, b, b, c)
 #ifdef cl_intel_vec_len_hint
 __attribute__((intel_vec_len_hint(1)))
 #endif
 __kernel void self_test(__global int *verdicts) {
-  int item = get_global_id(0), zero = verdicts[item], a[16], b[16], c[16], sums[80];
+  int item = get_global_id(0), zero = verdicts[item], a[16], b[16], c[16], sums[96];
   uint state = item + 1;
 #pragma unroll 1
   for (int lane = 0; lane < 16 + zero; lane++) {
@@ -258,31 +286,36 @@ __kernel void self_test(__global int *verdicts) {
     a[lane] = as_int(mix < 16 ? (extremes >> 8 * (mix & 3) & 255) * ones : random);
     b[lane] = as_int(mix < 16 ? (extremes >> 8 * (mix >> 2) & 255) * ones : random * random);
     c[lane] = item < 32 ? INT_MAX : item < 64 ? INT_MIN : as_int(state);
-    uint us = c[lane], ss = us, small = us, pairs = us;
+    uint us = c[lane], ss = us, small = us, pairs = us, nibbles = us;
 #pragma unroll 1
     for (int shift = zero; shift < 32; shift += 8) {
       int left = a[lane] >> shift, right = (char)(b[lane] >> shift);
       us += (uchar)left * right;
       ss += (char)left * right;
       small += (left & 127) * right;
+      nibbles += 8 * (left & 15) * right;
       pairs += (uchar)left * (char)((b[lane] & 0x00ff3f3f) >> shift);
     }
     sums[lane] = as_int(us);
     sums[16 + lane] = as_int(ss);
     sums[32 + lane] = as_int(small);
     sums[48 + lane] = as_int(pairs);
+    sums[80 + lane] = as_int(nibbles);
     uint low = (short)a[lane] * (short)b[lane], high = (a[lane] >> 16) * (b[lane] >> 16);
     sums[64 + lane] = as_int(c[lane] + low + high);
   }
   int16 x = vload16(0, a), y = vload16(0, b), z = vload16(0, c), wrong = 0;
-  CHECK(0, clmlc_dot4_us, -1)
-  CHECK(1, clmlc_dot4_ss, -1)
-  CHECK(2, clmlc_dot4_small, 0x7f7f7f7f)
+  CHECK(0, ONCE, clmlc_dot4_us, -1)
+  CHECK(1, ONCE, clmlc_dot4_ss, -1)
+  CHECK(2, ONCE, clmlc_dot4_small, 0x7f7f7f7f)
 #ifdef clmlc_dot4_halves_1
-  CHECK(4, clmlc_dot4_halves, -1)
+  CHECK(4, ONCE, clmlc_dot4_halves, -1)
+#endif
+#ifdef clmlc_dot4_nibbles_1
+  CHECK(5, EIGHT_TIMES, clmlc_dot4_nibbles, 0x0f0f0f0f)
 #endif
   y &= 0x00ff3f3f;
-  CHECK(3, clmlc_dot4_pairs, -1)
+  CHECK(3, ONCE, clmlc_dot4_pairs, -1)
   verdicts[item] = !any(wrong != 0);
 }
 """

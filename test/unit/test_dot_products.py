@@ -26,9 +26,9 @@ from clmlc.target import named_target
 from clmlc.tools.cli import main
 
 KINDS = ("dot4_us", "dot4_ss", "dot4_small")
-ALL_KINDS = (*KINDS, "dot4_pairs", "dot2_halves")
+ALL_KINDS = (*KINDS, "dot4_pairs", "dot2_halves", "dot32_nibbles")
 LANES = (1, 16)  # The self-test has the widths between.
-SMALL, PAIRS = 0x7F7F7F7F, 0x3F3F00FF
+SMALL, PAIRS, NIBBLES = 0x7F7F7F7F, 0x3F3F00FF, 0x0F0F0F0F
 
 
 def operands():
@@ -45,6 +45,10 @@ def operands():
 
 def computed(apply, kind, a, b, c):
     """A product that stands alone, one that is added, and two that are added to each other."""
+    if kind == "dot32_nibbles":
+        x, y = (apply("and", each, NIBBLES) for each in (a, c))
+        mixed = apply(kind, x, y, y, x, y, x, x, x, a, b, c, c, a, b, b, a)
+        return mixed, apply("add", c, apply(kind, *[x] * 8, *[b] * 8))  # The largest sums.
     x, y = (apply("and", each, SMALL) if kind == "dot4_small" else each for each in (a, c))
     p, q, r = (apply("and", each, PAIRS) if kind == "dot4_pairs" else each for each in (a, b, c))
     total = apply("add", apply("add", apply(kind, x, r), apply(kind, y, p)), c)
@@ -57,10 +61,9 @@ def case():
 
     def expression(kind, part):
         def build(k, *words):
-            def apply(name, a, b):
-                return k.apply(
-                    name, a, k.constant(b, np.int32, lanes_of(a)) if type(b) is int else b
-                )
+            def apply(name, a, b, *others):
+                b = k.constant(b, np.int32, lanes_of(a)) if type(b) is int else b
+                return k.apply(name, a, b, *others)
 
             return computed(apply, kind, *words)[part]
 
@@ -71,8 +74,8 @@ def case():
     expressions = [(np.dtype(np.int32), expression(*each)) for each in parts]
     plan = plan_of([Table(inputs, lanes, expressions) for lanes in LANES], "cpu")
 
-    def evaluate(name, a, b):
-        return FUNCTIONS[name].evaluate(a, b)
+    def evaluate(name, *words):
+        return FUNCTIONS[name].evaluate(*words)
 
     right = np.stack([computed(evaluate, kind, *inputs)[part] for kind, part in parts])
     return plan, inputs * len(LANES), [right] * len(LANES)
@@ -86,6 +89,9 @@ def test_the_definitions():
     a, b = (np.uint8([bytes_]).view(np.int32) for bytes_ in ([255, 128, 1, 2], [128, 127, 255, 3]))
     assert FUNCTIONS["dot4_us"].evaluate(a, b) == 255 * -128 + 128 * 127 - 1 + 6
     assert FUNCTIONS["dot4_ss"].evaluate(a, b) == 128 - 128 * 127 - 1 + 6
+    a, b = np.int32([[0x0F000001], [0x80000002 - 2**32]])
+    words = [a, a & 1] * 4 + [b, b] * 4
+    assert FUNCTIONS["dot32_nibbles"].evaluate(*words) == 4 * (15 * -128 + 2) + 4 * 2
     a, b = (np.int16([halves]).view(np.int32) for halves in ([-255, 255], [300, -2]))
     assert FUNCTIONS["dot2_halves"].evaluate(a, b) == -255 * 300 - 510
 

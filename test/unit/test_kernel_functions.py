@@ -49,7 +49,8 @@ def cases_of(dtype, a, b, c):
         is_costly_repeat = dtype in HALVES and function.cost > 2  # The float32 code runs.
         if not function.takes(dtype) or name == "select" or is_costly_repeat:
             continue
-        arity = function.arity
+        if (arity := function.arity) > len(wide):
+            continue  # test_dot_products.py has the operands for it.
         expected = function.evaluate(*wide[:arity]).astype(bool if function.returns_bool else dtype)
         yield name, lambda k, *x, name=name, arity=arity: k.apply(name, *x[:arity]), expected
 

@@ -7,7 +7,7 @@ from math import prod
 
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Stage
-from clmlc.dialects.compute.formula import Load
+from clmlc.dialects.compute.formula import Load, walk, word_products
 from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.compute.schedule import Schedule, Split
 from clmlc.dialects.sizes import (
@@ -91,7 +91,11 @@ def _contraction(problem: Problem, base: Schedule) -> Iterator[Schedule]:
 def _register_tiles(problem: Problem, vector: Axis, sweep: Sequence[Axis]) -> Iterator[Tiles]:
     registers = problem.target.vector_registers - (3 if problem.term_cost > 2 else 0)
     wraps = any(problem.address(x).stride(a) is None for x in problem.operands for a in sweep)
-    for vectors in range(1, min(problem.units(vector), problem.target.rates.max_tile_vectors) + 1):
+    # Each vector holds all the words of a term while the rows pass by.
+    words = word_products(walk(node.body for node in problem.stage.reductions))
+    widest = max(problem.target.vector_registers // (2 * max(words, 1)), 1)
+    widest = min(widest, problem.target.rates.max_tile_vectors)
+    for vectors in range(1, min(problem.units(vector), widest) + 1):
         room = min(
             machine.most_rows(vectors, registers, problem.target),
             _MAX_WRAPPED_ROWS if wraps else registers,
