@@ -91,10 +91,9 @@ def _contraction(problem: Problem, base: Schedule) -> Iterator[Schedule]:
 def _register_tiles(problem: Problem, vector: Axis, sweep: Sequence[Axis]) -> Iterator[Tiles]:
     registers = problem.target.vector_registers - (3 if problem.term_cost > 2 else 0)
     wraps = any(problem.address(x).stride(a) is None for x in problem.operands for a in sweep)
-    # Each vector holds all the words of a term while the rows pass by.
+    # Each vector holds all the words of a term while the rows pass by, and two may leave no room.
     words = word_products(walk(node.body for node in problem.stage.reductions))
-    widest = max(problem.target.vector_registers // (2 * max(words, 1)), 1)
-    widest = min(widest, problem.target.rates.max_tile_vectors)
+    widest = 1 if 2 * words >= registers else problem.target.rates.max_tile_vectors
     for vectors in range(1, min(problem.units(vector), widest) + 1):
         room = min(
             machine.most_rows(vectors, registers, problem.target),
