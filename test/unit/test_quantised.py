@@ -198,11 +198,12 @@ def test_products_of_one_word_and_with_weights_on_the_left(default_driver):
     assert_matches_reference(model, feeds, target="cpu-avx512")
 
 
-@pytest.mark.parametrize("target", ["auto", "adreno-740:fp16"])
+@pytest.mark.parametrize("target", ["auto", "cpu", "adreno-740:fp16"])
 def test_weights_alone_stay_bytes(default_driver, target, tmp_path):
     text = """g (int64[3] ids) => (float[3, 128] y) {
         table = DequantizeLinear<axis=0>(t, by_row, zeros) rows = Gather(table, ids)
-        first = DequantizeLinear<axis=0>(w, by_row) mixed = Gemm<transB=1>(rows, first)
+        floats = Tanh(rows)
+        first = DequantizeLinear<axis=0>(w, by_row) mixed = Gemm<transB=1>(floats, first)
         second = DequantizeLinear<axis=0, block_size=64>(b, by_block) y = MatMul(mixed, second) }"""
     weights = {"t": codes(u8, 512, 256), "w": codes(s8, 512, 256), "b": codes(s8, 512, 128)}
     scales = {"by_row": normal(512) / 500, "by_block": normal(8, 128) / 500}
@@ -215,9 +216,7 @@ def test_weights_alone_stay_bytes(default_driver, target, tmp_path):
     with clmlc.InferenceSession(path) as session:
         precision = "fp16" if "fp16" in target else "fp32"
         assert_close(session.run(None, feeds), reference_outputs(model, feeds), precision)
-        assert (
-            max(
-                np.prod(x.shape) for x in session.plan_for(feeds).tensors if "float" in str(x.dtype)
-            )
-            < 4096
-        )
+        plan = session.plan_for(feeds)
+    # On a CPU each core has scratch of its own.
+    most = 2048 * plan.target.compute_units if plan.target.kind == "cpu" else 4096
+    assert max(np.prod(x.shape) for x in plan.tensors if "float" in str(x.dtype)) < most
