@@ -15,6 +15,8 @@ from support import assert_close, assert_matches_reference, reference_outputs
 import clmlc
 from clmlc.dialects.graph.evaluate import evaluate
 from clmlc.lowering.onnx.importer import import_model
+from clmlc.runtime.devices.selection import select_device
+from clmlc.runtime.devices.targets import target_for
 from clmlc.target import named_target
 
 u8, s8, f32 = np.uint8, np.int8, np.float32
@@ -211,12 +213,14 @@ def test_weights_alone_stay_bytes(default_driver, target, tmp_path):
         parse(text, 21, zeros=codes(u8, 512), **weights, **scales),
         {"ids": np.int64([5, -1, 0])},
     )
+    precision = "fp16" if "fp16" in target else "fp32"
+    if precision == "fp32":  # Each core has scratch of its own, so their number is pinned.
+        device = select_device(default_driver)
+        cpu = target_for(device) if target == "auto" else named_target(target)
+        target = replace(cpu, compute_units=2)
     clmlc.compile(model, target).save(path := tmp_path / "model.clmlc")
     assert path.stat().st_size < 1.15 * model.ByteSize()
     with clmlc.InferenceSession(path) as session:
-        precision = "fp16" if "fp16" in target else "fp32"
         assert_close(session.run(None, feeds), reference_outputs(model, feeds), precision)
         plan = session.plan_for(feeds)
-    # On a CPU each core has scratch of its own.
-    most = 2048 * plan.target.compute_units if plan.target.kind == "cpu" else 4096
-    assert max(np.prod(x.shape) for x in plan.tensors if "float" in str(x.dtype)) < most
+    assert max(np.prod(x.shape) for x in plan.tensors if "float" in str(x.dtype)) < 4096
