@@ -207,7 +207,7 @@ class InferenceSession:
                 if profiler is not None:
                     profiler.start()
                 results = executable.run(
-                    inputs, outputs, on_device=on_device, observer=observer, lend=profiler is None
+                    inputs, outputs, on_device=on_device, observer=observer, lend=True
                 )
                 self._open().store.keep()
                 if profiler is not None:
