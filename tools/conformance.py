@@ -12,11 +12,12 @@ import traceback
 import warnings
 from collections import Counter
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal, cast
 
 import numpy as np
+import pyopencl as cl
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.test_case import TestCase
 from onnx.backend.test.loader import load_model_tests
@@ -24,6 +25,7 @@ from onnx.backend.test.loader import load_model_tests
 from clmlc import backend
 from clmlc.errors import Error, HostFallbackWarning
 from clmlc.lowering.onnx.host.operators.table import draws_random_numbers
+from clmlc.runtime.devices.selection import select_device
 from clmlc.tools import options
 from clmlc.tools.console import exit_status, progress
 from clmlc.tools.difference import difference, is_float
@@ -78,6 +80,16 @@ def run_test(case: TestCase, **keywords: Any) -> Outcome:
         return Outcome(case.name, "rounding" if error.is_small else "wrong", str(error))
     except Exception:
         return Outcome(case.name, "crash", traceback.format_exc(limit=-3))
+
+
+def _run_in_worker(case: TestCase, device: str | int | None, **keywords: Any) -> Outcome:
+    return run_test(case, device=_context(device), **keywords)
+
+
+@cache
+def _context(device: str | int | None) -> cl.Context:
+    """A GPU's driver takes longer to make one than to run a test."""
+    return cl.Context([select_device(device)])
 
 
 class _Mismatch(Exception):
@@ -177,7 +189,9 @@ def _run(arguments: argparse.Namespace) -> int:
         outcomes = {name: each for name, each in outcomes.items() if each.status in passed}
     pending = [case for case in cases if case.name not in outcomes]
     keywords = {name: getattr(arguments, name) for name in ("device", "target", "precision")}
-    results = run_isolated(partial(run_test, **keywords), pending, arguments.jobs, _TIMEOUT_SECONDS)
+    select_device(arguments.device)  # Refuses a wrong name once.
+    work = partial(_run_in_worker, **keywords)
+    results = run_isolated(work, pending, arguments.jobs, _TIMEOUT_SECONDS)
     for done, (case, result) in enumerate(results, 1):
         outcome = Outcome(case.name, "crash", result.reason) if isinstance(result, Lost) else result
         outcomes[case.name] = outcome

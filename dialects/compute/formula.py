@@ -240,13 +240,15 @@ class Reduce(Expr):
 
 class Word(Expr):
     """An int32 of the four bytes that `body` has along `BYTE`, the first one lowest. Of 16-bit
-    integers, it holds the two along `HALF`."""
+    integers, it holds the two along `HALF`; and likewise of floats, as halves, but only inside the
+    kernel generator."""
 
     body: Expr
 
     @property
     def over(self) -> tuple[Axis, ...]:
-        return (WORD_AXES.get(self.body.dtype.itemsize, BYTE),)
+        dtype = self.body.dtype
+        return (HALF if dtype.kind == "f" else WORD_AXES.get(dtype.itemsize, BYTE),)
 
     @property
     def dtype(self) -> DType:
@@ -264,7 +266,8 @@ def word(body: Expr) -> Expr:
     """Choices go outside, so that a padded tensor is still loaded a word at a time."""
     (along,) = Word(body).over
     if isinstance(body, Const):
-        return const(np.full(along.extent, body.value, body.type).view(np.int32)[0], np.int32)
+        stored = np.float16 if body.type.kind == "f" else body.type
+        return const(np.full(along.extent, body.value, stored).view(np.int32)[0], np.int32)
     if isinstance(body, Where) and all(along not in part.axes for part in body.conditions):
         return Where(body.conditions, word(body.then), word(body.otherwise))
     return Word(body)

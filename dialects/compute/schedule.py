@@ -45,6 +45,9 @@ class Schedule:
     staged: int = 0
     """Steps (strips, if there are any) of the reduction whose operands the work-group copies to
     local memory at a time. Every split of such a schedule is interleaved."""
+    matrix: int = 0
+    """If waves multiply on their matrix units, the steps in one turn of their loop. A step takes
+    four strips, and a team's members are whole waves. Here too every split is interleaved."""
 
     @property
     def groups(self) -> int:

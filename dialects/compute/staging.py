@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import prod
 
-from clmlc._common.rounding import aligned
+from clmlc._common.rounding import aligned, ceil_div
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Expr, Reduce, Word
 from clmlc.dialects.compute.index import Axis
@@ -43,7 +43,7 @@ def steps_of(node: Reduce, schedule: Schedule) -> dict[Axis, int]:
     """The digits of a step's number. Strips come last, so that a chunk can lie within one tap of a
     convolution's window, and test for padding once."""
     return {
-        axis: axis.extent // (schedule.width if axis.name == schedule.strip else 1)
+        axis: ceil_div(axis.extent, schedule.width if axis.name == schedule.strip else 1)
         for axis in sorted(node.over, key=lambda axis: axis.name == schedule.strip)
     }
 
@@ -81,10 +81,12 @@ def _shared_operands(node: Reduce, shared: set[str]) -> list[Expr]:
 
 
 def local_bytes(stage: Stage, schedule: Schedule) -> int:
-    """Panels and a team's partial results take turns in one array for each dtype."""
+    """Panels, a team's partial results and what waves exchange take turns in one array for each
+    dtype."""
     in_lanes = any(axis.name == schedule.vector for axis in stage.axes)
     tile = prod(split.tile for split in schedule.splits) * (schedule.lanes if in_lanes else 1)
     partials = schedule.items * tile if schedule.team > 1 else 0
+    partials = max(partials, schedule.items * 2 * schedule.lanes if schedule.matrix else 0)
     arrays: dict[object, int] = {}
     for node in stage.reductions:
         staged = panels(node, schedule) if schedule.staged else []

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 from xdsl.utils.exceptions import VerifyException
 
+from clmlc.dialects.compute import matrix
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import (
     WORD_AXES,
@@ -49,7 +50,7 @@ def verify_kernel(kernel: Kernel) -> None:
             _require(kernel.layouts[name].size, f"{name} is read, but is empty")
             _require(name in reads or not kernel.layouts[name].is_texture, f"{name} is write-only")
         _verify_stage(kernel, stage)
-        verify_schedule(stage, kernel.body.is_grouped)
+        verify_schedule(stage, kernel)
         defined |= written
     for name in names:
         _require(name in defined or not kernel.layouts[name].size, f"{name} is never written")
@@ -123,8 +124,32 @@ def _verify_staging(stage: Stage) -> None:
     _require(reduced.get(schedule.strip, 0) % schedule.width == 0, "staged strips must be whole")
 
 
-def verify_schedule(stage: Stage, is_grouped: bool) -> None:
+def _verify_matrix(stage: Stage, kernel: Kernel) -> None:
     schedule = stage.schedule
+    product = matrix.matrix_product(stage, schedule.vector, kernel.layouts)
+    _require(product, "matrix units take one sum of products of halves or of bytes")
+    assert product is not None
+    _require(schedule.matrix > 0, "a factor is too small")
+    is_alone = not (schedule.staged or kernel.body.is_grouped)
+    _require(is_alone, "a stage for matrix units is neither staged nor grouped")
+    widths = (product.pair, 2 * product.pair)
+    _require(
+        schedule.lanes == matrix.LANES and schedule.strip and schedule.width in widths,
+        f"matrix units need {matrix.LANES} lanes, and strips of {widths[0]} or {widths[1]}",
+    )
+    names = {axis.name for axis in product.row_axes(stage)}
+    others = [x for x in schedule.splits if x.axis != schedule.vector and x.items * x.tile > 1]
+    _require(
+        schedule.split(schedule.vector).items % matrix.COLUMN_ITEMS == 0
+        and [(x.axis in names, x.items % matrix.ROW_ITEMS, x.tile % 2) for x in others]
+        == [(True, 0, 0)],
+        f"a wave is {matrix.COLUMN_ITEMS} work-items along the vector axis, and "
+        f"{matrix.ROW_ITEMS} along one axis of rows, whose tile is even",
+    )
+
+
+def verify_schedule(stage: Stage, kernel: Kernel) -> None:
+    schedule, is_grouped = stage.schedule, kernel.body.is_grouped
     parallel = {axis.name: axis.extent for axis in stage.axes}
     reduced = {axis.name for node in stage.reductions for axis in node.over}
     _require(schedule.lanes in LANE_COUNTS, f"lanes must be one of {LANE_COUNTS}")
@@ -141,6 +166,8 @@ def verify_schedule(stage: Stage, is_grouped: bool) -> None:
     _require(not is_grouped or schedule.groups == 1, "a grouped stage runs in one work-group")
     if schedule.staged:
         _verify_staging(stage)
+    if schedule.matrix:
+        _verify_matrix(stage, kernel)
     names = [split.axis for split in schedule.splits]
     _require(len(names) == len(set(names)), "an axis is split twice")
     points = 1

@@ -31,6 +31,7 @@ from clmlc.dialects.opencl.values import (
     PackOp,
     constant_number,
 )
+from clmlc.dialects.opencl.waves import MatrixOp, ShuffleOp
 
 OpenCL = Dialect(
     "opencl",
@@ -53,10 +54,12 @@ OpenCL = Dialect(
         KernelOp,
         LaunchOp,
         LoadOp,
+        MatrixOp,
         PackOp,
         PrefetchOp,
         ReadImageOp,
         RegionOp,
+        ShuffleOp,
         SizesOp,
         StoreOp,
         ViewOp,
@@ -89,11 +92,13 @@ __all__ = [
     "KernelOp",
     "LaunchOp",
     "LoadOp",
+    "MatrixOp",
     "OpenCL",
     "PackOp",
     "PrefetchOp",
     "ReadImageOp",
     "RegionOp",
+    "ShuffleOp",
     "SizesOp",
     "StoreOp",
     "ViewOp",

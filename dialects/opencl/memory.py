@@ -145,8 +145,8 @@ class WordsOp(BodyOp):
 
     def verify_(self) -> None:
         source = buffer_type_of(self.buffer)
-        is_narrow = source.dtype.kind in "iu" and source.dtype.itemsize <= 2
-        require(is_narrow, "words are made of bytes or of 16-bit integers")
+        is_narrow = source.dtype.kind in "iuf" and source.dtype.itemsize <= 2
+        require(is_narrow, "words are made of bytes, 16-bit integers or halves")
         require(
             self.result.type == BufferType(i32, source.access), "words are i32 in the same space"
         )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from clmlc.lowering.emit.c_types import CType
-from clmlc.runtime.instructions import dot_products
+from clmlc.runtime.instructions import dot_products, waves
 
 _QUIET = """\
 #ifdef __clang__
@@ -139,6 +139,15 @@ class Preamble:
         kind = function.partition("_")[2]
         self._functions.update(dot_products.portable_definitions(kind, lanes))
         return dot_products.function_name(kind, lanes)
+
+    def use_shuffle(self) -> str:
+        self._functions.add(waves.portable_shuffle())
+        return waves.SHUFFLE
+
+    def use_matrix(self, kind: str) -> str:
+        self.use_unrolling()
+        self._functions.add(waves.portable_matrix(kind))
+        return waves.matrix_name(kind)
 
     def use_helper(self, name: str) -> None:
         self.helpers.add(name)

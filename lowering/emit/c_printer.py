@@ -52,9 +52,11 @@ class BodyPrinter:
             opencl.IdOp: self._id,
             opencl.IndexOp: self._index,
             opencl.LoadOp: self._load,
+            opencl.MatrixOp: self._matrix,
             opencl.PackOp: self._pack,
             opencl.PrefetchOp: self._prefetch,
             opencl.ReadImageOp: self._read_image,
+            opencl.ShuffleOp: self._shuffle,
             opencl.StoreOp: self._store,
             opencl.WordsOp: self._words,
             opencl.WriteImageOp: self._write_image,
@@ -397,6 +399,16 @@ class BodyPrinter:
     def _write_image(self, op: opencl.WriteImageOp) -> None:
         image, value = self._text(op.image), self._text(op.value)
         self._line(f"write_imagef({image}, {self._coordinates(op)}, {value});")
+
+    def _shuffle(self, op: opencl.ShuffleOp) -> None:
+        value, mask, scratch = map(self._text, op.operands)
+        call = f"{self._preamble.use_shuffle()}(as_int({value}), {mask}, (__local int *){scratch})"
+        self._define(op.result, f"as_{self._type(op.result)}({call})")
+
+    def _matrix(self, op: opencl.MatrixOp) -> None:
+        *values, scratch = map(self._text, op.operands)
+        name = self._preamble.use_matrix(op.kind.data)
+        self._define(op.result, f"{name}({', '.join(values)}, (__local int *){scratch})")
 
     def _barrier(self, op: opencl.BarrierOp) -> None:
         also_global = "" if op.global_memory is None else " | CLK_GLOBAL_MEM_FENCE"

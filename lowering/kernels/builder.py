@@ -96,8 +96,7 @@ class KernelBuilder(ValueBuilder):
             detail = (properties["offset"], lanes)
             return self._pure(opencl.LoadOp, operands, type_, detail, properties)
         op = opencl.LoadOp.create(operands=operands, result_types=[type_], properties=properties)
-        self._block.add_op(op)
-        return op.results[0]
+        return self._added(op)
 
     def store(
         self,
@@ -149,6 +148,24 @@ class KernelBuilder(ValueBuilder):
         """Orders the work-group's accesses to local memory, and to global memory if asked."""
         properties = {"global_memory": UnitAttr()} if global_memory else {}
         self._block.add_op(opencl.BarrierOp.create(properties=properties))
+
+    def shuffle(self, value: SSAValue, mask: int, scratch: SSAValue) -> SSAValue:
+        """`value` as the work-item has it whose number differs in the bit `mask`."""
+        operands = [value, self.as_index(mask), scratch]
+        return self._added(opencl.ShuffleOp.create(operands=operands, result_types=[value.type]))
+
+    def matrix(self, kind: str, sums: SSAValue, *operands: SSAValue) -> SSAValue:
+        """The operands are the rows, the columns and a local array: see `opencl.MatrixOp`."""
+        op = opencl.MatrixOp.create(
+            operands=[sums, *operands],
+            result_types=[sums.type],
+            properties={"kind": StringAttr(kind)},
+        )
+        return self._added(op)
+
+    def _added(self, op: Operation) -> SSAValue:
+        self._block.add_op(op)
+        return op.results[0]
 
     def _factor(self, factor: Factor) -> SSAValue:
         if factor not in self._sizes:

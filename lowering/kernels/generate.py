@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from math import prod
+from math import gcd, prod
 from typing import cast
 
 from xdsl.dialects.builtin import TensorType
@@ -28,7 +28,7 @@ from clmlc.lowering.kernels.indices import Indices, Values
 from clmlc.lowering.kernels.local_memory import LocalMemory
 from clmlc.lowering.kernels.memory import KernelMemory
 from clmlc.lowering.kernels.stage import StageEmitter
-from clmlc.target import Target
+from clmlc.target import SHUFFLES, Target
 
 _SLAB_ALIGNMENT = 64
 """In elements. It keeps vectors aligned, and two cores out of one cache line."""
@@ -61,6 +61,8 @@ def generate(
     varies or is too large."""
     kernel, body = op.kernel, op.kernel.body
     items = max((stage.schedule.items for stage in body.stages), default=1)
+    if body.is_grouped and SHUFFLES in target.features:
+        items = max(min(aligned(items, target.wave_size), target.max_work_group), items)
     scratch = [Layout.of(type_) for type_ in kernel.scratch]
     slabs = [aligned(layout.size, _SLAB_ALIGNMENT) for layout in scratch]
     nbytes = sum(layout.nbytes for layout in scratch)
@@ -98,7 +100,8 @@ def generate(
         for (tensor, layout), handle in zip(kernel.layouts.items(), handles, strict=True)
     }
 
-    emitter = partial(StageEmitter, indices, memories, LocalMemory(builder))
+    shuffle_width = gcd(items, target.wave_size) if SHUFFLES in target.features else 1
+    emitter = partial(StageEmitter, indices, memories, LocalMemory(builder), shuffle_width)
 
     def grid_point(turn: Index, _: Values) -> None:
         number = indices.bind(indices.value(group * turns + turn), points)

@@ -26,6 +26,7 @@ from clmlc.dialects.sizes import typical
 from clmlc.lowering.kernels.diagonals import Block, steps_while
 from clmlc.lowering.kernels.indices import LANE, Values, lane_axis
 from clmlc.lowering.kernels.long_sums import Part, sum_in_parts
+from clmlc.lowering.kernels.matrix import MatrixReduction
 from clmlc.lowering.kernels.prefetch import prefetch_next_panel
 from clmlc.lowering.kernels.staging import StagedReduction
 from clmlc.lowering.kernels.team import combine_across_team
@@ -58,6 +59,8 @@ class _Loop:
 def emit_reduction(evaluator: Evaluator, node: Reduce, stage: Stage, tile: Tile) -> None:
     """Computes `node` at each point of the tile, and tells the evaluator the results."""
     points = list({site_key(node, point): point for point in tile.points}.values())
+    if stage.schedule.matrix:
+        points = tile.points  # A block needs all its rows, even those that repeat the last.
     result, initial = _with_bias(node, stage)
     totals = _Nest(evaluator, node, stage, tile, points).emit(initial)
     evaluator.remember([(result, point) for point in points], totals)
@@ -100,7 +103,9 @@ class _Nest:
         lanes = schedule.lanes if in_lanes else self._evaluator.lanes(node, self._points[0])
         totals = [builder.broadcast(self._evaluator.value(initial, p), lanes) for p in self._points]
         start = {axis: Index.of(0) for axis in node.over}
-        if schedule.staged:
+        if schedule.matrix:
+            totals = MatrixReduction(self._evaluator, node, self._stage, self._tile).emit(totals)
+        elif schedule.staged:
             staged = StagedReduction(self._evaluator, node, schedule, self._tile, self._points)
             totals = staged.emit(totals)
         else:

@@ -11,7 +11,8 @@ from clmlc.dialects.compute.body import Stage, Store
 from clmlc.dialects.compute.formula import Expr, arithmetic_cost
 from clmlc.dialects.compute.index import Axis, Index, open_conditions, unflatten
 from clmlc.dialects.compute.layout import Layout
-from clmlc.dialects.compute.schedule import Split
+from clmlc.dialects.compute.matrix import COLUMN_ITEMS, ROW_ITEMS, WAVE
+from clmlc.dialects.compute.schedule import Schedule, Split
 from clmlc.dialects.sizes import (
     least,
 )
@@ -47,13 +48,14 @@ class StageEmitter:
         indices: Indices,
         memories: Mapping[Hashable, KernelMemory],
         local_memory: LocalMemory,
+        shuffle_width: int,
         stage: Stage,
         grid: Point,
         group: Index,
         item: Index,
     ) -> None:
         self._indices, self._stage, self._grid, self._item = indices, stage, grid, item
-        self._local_memory = local_memory
+        self._local_memory, self._shuffle_width = local_memory, shuffle_width
         self._schedule = schedule = stage.schedule
         widen = schedule.unroll > 0 and schedule.width % TEXEL_LANES == 0
         self._evaluator = Evaluator(indices, memories, widen)
@@ -67,7 +69,10 @@ class StageEmitter:
         # reduction, those are the members of a team; otherwise they hold neighbouring tiles.
         items = [split.items for split in self._splits]
         seat = item % schedule.items
-        if any(axis.name == schedule.vector for axis in stage.axes):
+        if schedule.matrix:
+            self._member, self._items = _seats_in_waves(seat, self._splits, schedule)
+            self._member_stride = schedule.items // schedule.team
+        elif any(axis.name == schedule.vector for axis in stage.axes):
             self._member, *self._items = unflatten(seat, [schedule.team, *items])
             self._member_stride = schedule.items // schedule.team
         else:
@@ -97,7 +102,7 @@ class StageEmitter:
                 number = self._indices.bind(self._indices.value(number), tiles)
             corner = (number - item) * split.tile
             offsets = [item + point * split.items for point in range(split.tile)]
-            if split.interleaved or self._schedule.staged:
+            if split.interleaved or self._schedule.staged or self._schedule.matrix:
                 points = [self._point(axis, corner + offset) for offset in offsets]
             else:
                 points = self._points(axis, number, tiles)
@@ -149,11 +154,12 @@ class StageEmitter:
         corner = {position.axis: position.corner for position in positions}
         places = product(*(position.offsets for position in ordered))
         offsets = tuple(dict(zip(axes, place, strict=True)) for place in places)
-        return Tile(tuple(points), tuple(owned), turns, *seat, corner, offsets, self._local_memory)
+        sharing = self._local_memory, self._shuffle_width
+        return Tile(tuple(points), tuple(owned), turns, *seat, corner, offsets, *sharing)
 
     def _compute(self, positions: Sequence[_Position]) -> None:
         tile, stage = self._tile(positions), self._stage
-        has_barriers = self._schedule.team > 1 or self._schedule.staged
+        has_barriers = self._schedule.team > 1 or self._schedule.staged or self._schedule.matrix
         is_costly = stage.reductions or arithmetic_cost(stage.nodes) > _CHEAP
         needed = Block.of(stage, tile).unmasked_if(stage) if is_costly and not has_barriers else []
         masked = partial(self._lead, partial(self._store, tile, lambda value: value.operands[-1]))
@@ -192,3 +198,18 @@ class StageEmitter:
                         return []
                 return [axis.extent - 1 - Index.of(axis)]
         return []
+
+
+def _seats_in_waves(
+    seat: Index, splits: Sequence[Split], schedule: Schedule
+) -> tuple[Index, list[Index]]:
+    """The member and the place along each split, where each wave has to be a block of tiles."""
+    counts, within = [1] * len(splits), [Index.of(0)] * len(splits)
+    for number, split in enumerate(splits):
+        if split.axis == schedule.vector:
+            counts[number], within[number] = COLUMN_ITEMS, seat % COLUMN_ITEMS
+        elif split.items > 1:
+            counts[number], within[number] = ROW_ITEMS, seat // COLUMN_ITEMS % ROW_ITEMS
+    waves = [split.items // count for split, count in zip(splits, counts, strict=True)]
+    member, *places = unflatten(seat // WAVE, [schedule.team, *waves])
+    return member, [x * count + y for x, count, y in zip(places, counts, within, strict=True)]

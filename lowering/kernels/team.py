@@ -1,26 +1,66 @@
-"""Work-group reductions: a team's partial results are combined in local memory."""
+"""Work-group reductions: a team's partial results are combined by shuffles, then in local memory."""
 
+from dataclasses import replace
 from functools import partial
+from math import gcd
 
 from xdsl.ir import SSAValue
 
 from clmlc.dialects.compute.index import Index, open_conditions
 from clmlc.dialects.compute.schedule import Schedule
-from clmlc.dialects.opencl.types import lanes_of
+from clmlc.dialects.opencl.types import FLOAT32, INT32, lanes_of
 from clmlc.dialects.tensors import dtype_of
+from clmlc.lowering.kernels.builder import KernelBuilder
 from clmlc.lowering.kernels.indices import Indices, Values
 from clmlc.lowering.kernels.tile import Tile
 
 _FAN_IN = 8
 """Values combined between barriers."""
+_MOST_SHUFFLED = 8
+"""Scalars in a tile. Every member shuffles each of them several times, so more go by memory."""
 
 
 def combine_across_team(
     indices: Indices, kind: str, partials: Values, schedule: Schedule, tile: Tile
 ) -> Values:
     """The totals, which are only right in each team's first member."""
+    members = _members_in_a_wave(partials, schedule, tile)
+    if members > 1:
+        partials = _shuffled(indices.builder, kind, partials, members, tile)
+        tile = replace(
+            tile, member=tile.member // members, member_stride=tile.member_stride * members
+        )
+    if members == schedule.team:
+        return partials
+    return _through_memory(indices, kind, partials, schedule.team // members, schedule.items, tile)
+
+
+def _members_in_a_wave(partials: Values, schedule: Schedule, tile: Tile) -> int:
+    scalars, stride = sum(map(lanes_of, partials)), tile.member_stride
+    if dtype_of(partials[0]) not in (FLOAT32, INT32) or scalars > _MOST_SHUFFLED:
+        return 1
+    return 1 if tile.shuffle_width % stride else gcd(tile.shuffle_width // stride, schedule.team)
+
+
+def _shuffled(
+    builder: KernelBuilder, kind: str, partials: Values, members: int, tile: Tile
+) -> Values:
+    scratch = tile.local_memory.borrow(dtype_of(partials[0]), tile.item.high + 1)
+    for bit in range(members.bit_length() - 1):
+        combined: list[SSAValue] = []
+        for own in partials:
+            scalars = (builder.extract(own, lane) for lane in range(lanes_of(own)))
+            others = [builder.shuffle(x, tile.member_stride << bit, scratch) for x in scalars]
+            combined.append(builder.apply(kind, own, builder.pack(others)))
+        partials = combined
+    return partials
+
+
+def _through_memory(
+    indices: Indices, kind: str, partials: Values, team: int, items: int, tile: Tile
+) -> Values:
     builder, lanes = indices.builder, lanes_of(partials[0])
-    row = schedule.items * lanes
+    row = items * lanes
     shared = tile.local_memory.borrow(dtype_of(partials[0]), row * len(partials))
 
     def place(slot: int, member: int) -> tuple[SSAValue | None, int]:
@@ -39,9 +79,9 @@ def combine_across_team(
         return totals
 
     def among_first(count: int) -> tuple[Index, ...] | None:
-        return open_conditions([count - 1 - tile.member, schedule.items - 1 - tile.item])
+        return open_conditions([count - 1 - tile.member, items - 1 - tile.item])
 
-    active = schedule.team
+    active = team
     while active > 1:
         left = max(active // _FAN_IN, 1)
         indices.branch(among_first(active), partial(publish, partials))

@@ -26,3 +26,5 @@ class Tile:
     offsets: tuple[Mapping[Axis, Index], ...]
     """Each point's place in that block, if the tiles are interleaved."""
     local_memory: LocalMemory
+    shuffle_width: int
+    """How many neighbouring work-items can exchange values in registers."""

@@ -148,10 +148,10 @@ class Evaluator:
                 return whole
 
         def placed(place: int) -> SSAValue:
-            bits = builder.cast(
-                self.value(byte, {**point, along: Index.of(place)}), f"u{byte.dtype.itemsize}"
-            )
-            shift = builder.constant(8 * byte.dtype.itemsize * place, np.int32)
+            value, size = self.value(byte, {**point, along: Index.of(place)}), 4 // along.extent
+            if byte.dtype.kind == "f":
+                value = builder.bitcast(value, np.float16, np.uint16)
+            bits, shift = builder.cast(value, f"u{size}"), builder.as_index(8 * size * place)
             return builder.apply("shl", builder.cast(bits, np.int32), shift)
 
         return reduce(partial(builder.apply, "or"), map(placed, range(along.extent)))

@@ -18,6 +18,8 @@ class Work:
     turns: float = 1
     """Tiles for each work-item. The counts below are for one of them."""
     arithmetic: float = 0
+    matrices: float = 0
+    """Blocks that a matrix unit multiplies."""
     accesses: float = 0
     guards: float = 0
     """Loaded values that may have to be replaced by padding."""
@@ -60,6 +62,7 @@ def cycles(work: Work, target: Target) -> float:
     slowness = 1 if target.fast_local_memory else rates.slow_local_memory
     instructions = (
         work.arithmetic
+        + work.matrices * rates.matrix_instructions
         + work.accesses * rates.access_instructions
         + work.guards * rates.guard_instructions
         + work.bounds * rates.bounds_instructions

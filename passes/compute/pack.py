@@ -13,6 +13,7 @@ from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Body, Stage
 from clmlc.dialects.compute.formula import Expr, Load, word_axis
 from clmlc.dialects.compute.index import Axis, Index, flatten
+from clmlc.dialects.compute.matrix import PAIR_BYTES
 from clmlc.dialects.functions import Array
 from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, as_tensor
 from clmlc.passes.compute.patterns import loop_loads, vector_axis
@@ -98,7 +99,11 @@ def _digits(stage: Stage, grid: Sequence[Axis], vector: Axis, load: Load) -> lis
     summed = {axis for i in load.indices if not i.axes.isdisjoint(reduced) for axis in i.axes}
     around = sorted((*grid, *parallel), key=lambda axis: axis in summed and axis != vector)
     panel = schedule.span(vector.name) * schedule.split(vector.name).items
-    widths = {schedule.strip: schedule.width, vector.name: panel}
+    # For a matrix unit, a work-item reads a few bytes of each of two neighbouring columns.
+    run = PAIR_BYTES // as_tensor(load.tensor).dtype.itemsize if schedule.matrix else schedule.width
+    widths = {schedule.strip: run, vector.name: panel}
+    if schedule.matrix:
+        reduced = sorted(reduced, key=lambda axis: axis.name == schedule.strip)
     outer: list[_Digit] = []
     inner: list[_Digit] = []
     for axis in (*around, *reduced):
@@ -107,7 +112,9 @@ def _digits(stage: Stage, grid: Sequence[Axis], vector: Axis, load: Load) -> lis
             outer.append(_Digit(axis, width, ceil_div(axis.extent, width)))
             if width > 1:
                 inner.append(_Digit(axis, 1, width))
-    digits = outer + sorted(inner, key=lambda digit: digit.axis == vector)
+    digits = outer + sorted(
+        inner, key=lambda digit: (digit.axis == vector) != bool(schedule.matrix)
+    )
     return [digit for digit in digits if digit.extent > 1]
 
 

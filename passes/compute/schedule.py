@@ -27,7 +27,9 @@ from clmlc.passes.compute.scheduling.cpu import cpu_schedules, has_ragged_rows
 from clmlc.passes.compute.scheduling.gpu import gpu_schedules
 from clmlc.passes.compute.scheduling.merge import merge_axes, merge_rows
 from clmlc.passes.compute.scheduling.problem import Problem
-from clmlc.target import DOT_PRODUCTS, Rates, Target
+from clmlc.target import DOT_PRODUCTS, MATRIX_PRODUCTS, SHUFFLES, Rates, Target
+
+_OF_INSTRUCTIONS = DOT_PRODUCTS | {MATRIX_PRODUCTS, SHUFFLES}
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def with_default_schedules(
 def tuning_key(kernel: Kernel, constants: frozenset[Hashable], target: Target) -> str:
     """Covers the default schedules in `kernel`, so a record lapses when they have improved."""
     # Records from before "auto" had these features still hold, and `kernel` shows what they chose.
-    target = replace(target, features=tuple(set(target.features) - DOT_PRODUCTS))
+    target = replace(target, features=tuple(set(target.features) - _OF_INSTRUCTIONS))
     packable = (name for name in constants if kernel.layouts[name].block is None)
     text = repr((list(kernel_lines(kernel)), sorted(map(str, packable)), target))
     return hashlib.sha256(text.encode()).hexdigest()[:32]
@@ -96,7 +98,7 @@ def with_schedules(kernel: Kernel, schedules: Sequence[Schedule], target: Target
     pairs = zip(kernel.body.stages, schedules, strict=True)
     stages = tuple(replace(stage, schedule=schedule) for stage, schedule in pairs)
     for stage in stages:
-        verify_schedule(stage, kernel.body.is_grouped)
+        verify_schedule(stage, kernel)
         if local_bytes(stage, stage.schedule) > target.local_memory_bytes:
             raise VerifyException(f"{target.name} has less local memory")
     return replace(kernel, body=Body(stages, kernel.body.grid))

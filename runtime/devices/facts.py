@@ -9,6 +9,7 @@ from clmlc.runtime.devices.processor import Processor
 
 _IMAGE_PITCH_ALIGNMENT = 0x104A
 _IMAGE_BASE_ADDRESS_ALIGNMENT = 0x104B
+_COMPUTE_CAPABILITY_MAJOR_NV = 0x4000
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class DeviceFacts:
     image2d_max_height: int
     image_pitch_alignment: int
     image_base_address_alignment: int
+    compute_capability_major_nv: int = 0
     processor: Processor | None = None
     """Of the machine that the device is in, unless that is this one."""
 
@@ -64,6 +66,11 @@ def facts_of(device: AnyDevice) -> DeviceFacts:
         image2d_max_height=device.image2d_max_height,
         image_pitch_alignment=device_number(device, _IMAGE_PITCH_ALIGNMENT),
         image_base_address_alignment=device_number(device, _IMAGE_BASE_ADDRESS_ALIGNMENT),
+        compute_capability_major_nv=(
+            device_number(device, _COMPUTE_CAPABILITY_MAJOR_NV)
+            if "cl_nv_device_attribute_query" in device.extensions
+            else 0
+        ),
     )
 
 

@@ -60,7 +60,9 @@ def run_self_test(device: cl.Device, source: str, options: str, items: str) -> N
     except cl.Error:
         sys.exit("the self-test does not build")
     kernel.set_arg(0, buffer)
-    cl.enqueue_nd_range_kernel(queue, kernel, verdicts.shape, (1,))
+    query = cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE
+    required = kernel.get_work_group_info(query, device)
+    cl.enqueue_nd_range_kernel(queue, kernel, verdicts.shape, (max(required[0], 1),))
     cl.enqueue_copy(queue, verdicts, buffer)
     if not np.all(verdicts == 1):
         sys.exit("the self-test gave wrong results")

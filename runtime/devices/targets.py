@@ -7,18 +7,25 @@ import pyopencl as cl
 from clmlc.runtime.devices.drivers import is_intel_cpu, is_pocl
 from clmlc.runtime.devices.facts import AnyDevice, facts_of
 from clmlc.runtime.devices.families import distance
+from clmlc.runtime.devices.loader import device_number
 from clmlc.runtime.devices.processor import Processor, this_processor
 from clmlc.runtime.devices.requirements import Capabilities
 from clmlc.runtime.devices.rules import BUILD_OPTIONS
 from clmlc.runtime.instructions.table import INSTRUCTIONS, candidates
-from clmlc.target import NAMED_TARGETS, Target
+from clmlc.target import NAMED_TARGETS, SHUFFLES, Target
 
 _POINTER_BYTES = 8
+_HOST_UNIFIED_MEMORY = 0x1035
 
 
 def is_cpu(device: AnyDevice) -> bool:
     """Simulators claim to be every type of device, and count as GPUs."""
     return bool(device.type & cl.device_type.CPU) and not device.type & cl.device_type.GPU
+
+
+def has_own_memory(device: cl.Device) -> bool:
+    """As a card has. Copies to it cross a bus."""
+    return not is_cpu(device) and not device_number(device, _HOST_UNIFIED_MEMORY)
 
 
 def features_of(device: AnyDevice) -> frozenset[str]:
@@ -43,6 +50,8 @@ def offers_of(device: AnyDevice) -> frozenset[str]:
         offers |= {f"lanes_{n}" for n in (8, 16) if device.native_vector_width_float >= n}
     if is_intel_cpu(device):
         offers.add("intel_cpu")
+    if facts_of(device).compute_capability_major_nv >= 8:
+        offers.add("sm_80")
     return frozenset(offers)
 
 
@@ -84,7 +93,9 @@ def _instruction_features(device: AnyDevice) -> list[str]:
     """Of the spellings that will be tried first. If one fails its self-test, only speed suffers."""
     offers = offers_of(device)
     firsts = (first for each in INSTRUCTIONS for first in candidates(each, offers)[:1])
-    return [feature for spelling in firsts for feature in spelling.features]
+    features = (feature for spelling in firsts for feature in spelling.features)
+    # A CPU's work-groups have one work-item.
+    return [feature for feature in features if feature != SHUFFLES or not is_cpu(device)]
 
 
 def identification(device: AnyDevice) -> str:

@@ -153,7 +153,8 @@ class Executable:
                     step.run(profiler)
             else:
                 self._enqueue(offered, ports if lend else (), given)
-            self._queue.finish()
+            to_host = () if on_device or profiler else (port.tensor for port in ports)
+            values.finish(itertools.chain(self._checks, to_host))
             for tensor, message in self._checks.items():
                 if values.read(tensor, profiler).any():
                     raise Error(message)
@@ -173,7 +174,7 @@ class Executable:
             with driver_errors(self._resources.device, "run the model"):
                 raise
         finally:
-            values.on_host.clear()
+            values.end_run()
 
     def run_step(self, number: int) -> None:
         """Runs one step to its end. With `read` and `write`, this is for debugging."""
@@ -276,7 +277,7 @@ class Executable:
         self._uses: dict[int, list[tuple[BoundLaunch, int]]] = {}
         self._by_grid: dict[tuple[int, ...], list[BoundLaunch]] = {}
         self._loans = Loans(plan, {}, {})  # The old one would keep the old memory.
-        self._values = Values(plan, self._memory, self._queue)
+        self._values = Values(plan, self._memory, self._queue, resources.allocator.pinned)
         own = (replace(x, nbytes=0) if i in tied else x for i, x in enumerate(layout.tensors))
         allocated = replace(layout, tensors=tuple(own)) if tied else layout
         self._memory |= allocate_tensors(allocated, resources.allocator, resources.device)

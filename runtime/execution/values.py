@@ -1,15 +1,16 @@
 """The values of a loaded plan's tensors, and the ways into and out of them."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
 
 from clmlc.runtime.dtypes import Array, dtype_named, is_device_array
-from clmlc.runtime.layouts import row_major, stored_bytes
+from clmlc.runtime.layouts import as_stored, row_major, stored_bytes
 from clmlc.runtime.memory.allocator import Memory, download, upload
+from clmlc.runtime.memory.pinned import PinnedCopies
 from clmlc.runtime.plan import Plan, StoredTensor
 from clmlc.runtime.profiling.profile import Row
 from clmlc.runtime.profiling.profiler import Profiler
@@ -19,7 +20,15 @@ from clmlc.runtime.resizing import Numbers, shape_at, tensor_at
 class Values:
     """Reads and writes row-major tensors. The queue must be idle, except for `download`."""
 
-    def __init__(self, plan: Plan, memory: dict[int, Memory], queue: cl.CommandQueue) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        memory: dict[int, Memory],
+        queue: cl.CommandQueue,
+        pinned: PinnedCopies | None,
+    ) -> None:
+        self._pinned = pinned
+        self._fetched: dict[int, Array] = {}
         self._plan = plan
         self._memory = memory
         self._queue = queue
@@ -72,13 +81,36 @@ class Values:
             ).wait()
         elif (view := self._view(index)) is not None:
             view[...] = value
+        elif self._pinned and tensor.texture is None:
+            self._pinned.send(self._memory[index].buffer, as_stored(tensor, value))
         else:
             upload(self._queue, tensor, self._memory[index], value)
         if profiler:
+            self._queue.finish()
             profiler.add_interval(self._transfer(index, True), start, time.perf_counter_ns())
+
+    def finish(self, wanted: Iterable[int]) -> None:
+        """Waits for the queue. A card sends these tensors first, for the next `read` of each."""
+        if self._pinned is None:
+            self._queue.finish()
+            return
+        tensors = {index: self.tensor(index) for index in wanted}
+        sizes = {
+            index: size
+            for index, tensor in tensors.items()
+            if tensor.storage in ("input", "output", "arena") and (size := stored_bytes(tensor))
+        }
+        stored = self._pinned.fetch([(self._memory[i].buffer, n) for i, n in sizes.items()])
+        self._fetched = {i: row_major(tensors[i], x) for i, x in zip(sizes, stored, strict=True)}
+
+    def end_run(self) -> None:
+        self.on_host.clear()
+        self._fetched.clear()
 
     def read(self, index: int, profiler: Profiler | None) -> Any:
         """A host value, a read-only constant, or a new array."""
+        if index in self._fetched:
+            return self._fetched.pop(index)
         tensor = self.tensor(index)
         if tensor.storage in ("host", "constant"):
             return self.download(index)

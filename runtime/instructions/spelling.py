@@ -19,7 +19,8 @@ class Spelling:
     """What users call it. Spellings of one instruction for different drivers share a name."""
     needs: tuple[str, ...]
     """Without these it is never tried: extensions, the flags of a CPU device's processor, `pocl`,
-    `intel_cpu`, and `lanes_8` or `lanes_16` where the driver compiles for vectors so wide."""
+    `intel_cpu`, and `lanes_8` or `lanes_16` where the driver compiles for vectors so wide,
+    and `sm_80` for NVIDIA's compute capability 8.0 or later."""
     features: tuple[str, ...]
     """What it gives the target "auto", for the compiler to choose among equivalent forms."""
     source: str
@@ -36,4 +37,5 @@ class Instruction:
     """The fastest first."""
     self_test: str
     """The kernel `self_test`, which is given a zero for each of `SELF_TEST_ITEMS` work-items.
-    Each makes its own a 1 if the spelling gave it the right answers."""
+    Each makes its own a 1 if the spelling gave it the right answers. A work-group is one
+    work-item, unless the kernel requires more."""

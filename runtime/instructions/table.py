@@ -6,8 +6,9 @@ from collections.abc import Set
 from clmlc.errors import Error
 from clmlc.runtime.instructions.dot_products import DOT_PRODUCTS
 from clmlc.runtime.instructions.spelling import PORTABLE, SETTING, Instruction, Spelling
+from clmlc.runtime.instructions.waves import WAVES
 
-INSTRUCTIONS = (DOT_PRODUCTS,)
+INSTRUCTIONS = (DOT_PRODUCTS, WAVES)
 FORMS = (PORTABLE, *dict.fromkeys(each.name for group in INSTRUCTIONS for each in group.spellings))
 """What the user's setting may hold."""
 

@@ -13,6 +13,8 @@ PRECISIONS = ("fp32", "fp16")
 
 DOT_PRODUCTS = frozenset({"dot4_small", "dot4_us", "dot4_ss"})
 """The features that say which of these functions a device has an instruction for."""
+SHUFFLES, MATRIX_PRODUCTS = "shuffles", "matrix_products"
+"""The features of a GPU whose waves exchange values in registers, and have matrix units."""
 _SLOW_DOT_PRODUCTS = {
     "cpu": ("dot4_us", "dot4_ss"),
     "cpu-avx512": ("dot4_ss",),
@@ -55,6 +57,8 @@ class Rates:
     gpu_group_cycles: float = 45.0
     items_per_cycle: float = 128.0
     """Work-items that one compute unit advances by an instruction."""
+    matrix_instructions: float = 8.0
+    """What a product of two blocks of 16 by 16 halves counts as."""
     access_instructions: float = 9.0
     guard_instructions: float = 3.7
     bounds_instructions: float = 11.0
@@ -208,6 +212,13 @@ _ADRENO = Target(
     # Fitted to what Mesa's compiler allocates. Beyond 96 registers, fewer than 8 waves fit.
     rates=Rates(max_registers=96, spare_registers=16, written_terms=32, loads_per_term=0.45),
 )
+_NVIDIA = Target(
+    "nvidia",
+    compute_units=64,
+    vector_registers=32,
+    max_work_group=512,
+    local_memory_bytes=48 * KIB,
+)
 
 NAMED_TARGETS: dict[str, Target] = {
     target.name: target
@@ -222,13 +233,8 @@ NAMED_TARGETS: dict[str, Target] = {
         replace(_ADRENO, name="adreno-830", compute_units=12),
         Target("mali", wave_size=16, max_work_group=128, fast_local_memory=False, fp64=False),
         Target("intel-gpu", compute_units=24, wave_size=16, fp64=False),
-        Target(
-            "nvidia",
-            compute_units=64,
-            vector_registers=32,
-            max_work_group=512,
-            local_memory_bytes=48 * KIB,
-        ),
+        _NVIDIA,
+        replace(_NVIDIA, name="nvidia-sm80", features=(MATRIX_PRODUCTS, SHUFFLES)),
     )
 }
 

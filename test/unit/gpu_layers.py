@@ -8,6 +8,8 @@ from networks import Network
 from onnx import TensorProto
 
 from clmlc.passes.compute import schedule
+from clmlc.passes.compute.grouping import group
+from clmlc.passes.compute.scheduling.gpu_matrix import matrix_schedules
 
 
 def windows(net):
@@ -70,6 +72,49 @@ def choose_later_candidates(monkeypatch, seed):
         chosen.append(rng.choice(wanted or [each for each in found if each.team > 1] or found))
         yield chosen[-1]
 
+    monkeypatch.setattr(schedule, "candidates", candidates)
+    monkeypatch.setenv("CLMLC_CACHE_MIB", "0")
+    return chosen
+
+
+def matrix_products():
+    """Products of halves and of bytes, with every way in which a strip or a block can be ragged."""
+    net = Network()
+    first = net.op("Relu", net.conv(net.input(2, 3, 9, 7), 3, 20, strides=[2, 1]))
+    joined = net.op("Concat", net.conv(first, 20, 12), first, axis=1)
+    x = net.input(2, 19, 64)
+    dense = net.op("Add", net.op("MatMul", x, net.random(64, 37)), net.random(37))
+    codes = np.random.default_rng(0).integers(0, 256, (3, 21, 70)).astype(np.uint8)
+    signed, weights = codes[1].view(np.int8), codes[2].T.view(np.int8).copy()
+    picture = net.input(value=codes.reshape(-1)[: 12 * 30].reshape(1, 12, 5, 6))
+    filters = weights.reshape(-1)[: 9 * 12 * 9].reshape(9, 12, 3, 3)
+    whole = [
+        net.op("MatMulInteger", net.input(value=codes[0]), weights),
+        net.op("MatMulInteger", net.input(value=signed), net.input(value=weights)),
+        net.op("ConvInteger", picture, filters, np.uint8(7), pads=[1, 1, 1, 1]),
+    ]
+    halves = [
+        net.conv(joined, 32, 70, size=1),
+        net.op("MatMul", dense, net.input(2, 37, 13)),
+        net.op("MatMul", x, net.op("Transpose", net.input(2, 9, 64), perm=[0, 2, 1])),
+    ]
+    model = net.model(*halves, *whole)
+    for output in model.graph.output[len(halves) :]:
+        output.type.tensor_type.elem_type = TensorProto.INT32
+    return model, net.feeds
+
+
+def choose_matrix_units(monkeypatch, seed):
+    """Takes any schedule for matrix units, wherever there is one."""
+    rng, ranked, chosen = random.Random(seed), schedule.candidates, []
+
+    def candidates(problem):
+        if found := list(matrix_schedules(problem)):
+            chosen.append(rng.choice(found))
+            yield chosen[-1]
+        yield from ranked(problem)
+
+    monkeypatch.setattr(group, "MAX_MEMBERS", 1)
     monkeypatch.setattr(schedule, "candidates", candidates)
     monkeypatch.setenv("CLMLC_CACHE_MIB", "0")
     return chosen

@@ -6,6 +6,7 @@ from operator import itemgetter
 
 from clmlc.dialects.compute.schedule import Schedule
 from clmlc.passes.compute import gpu_machine
+from clmlc.passes.compute.scheduling.gpu_matrix import matrix_schedules
 from clmlc.passes.compute.scheduling.gpu_space import Space
 from clmlc.passes.compute.scheduling.gpu_work import WorkCounter
 from clmlc.passes.compute.scheduling.problem import Problem
@@ -31,7 +32,8 @@ def gpu_schedules(problem: Problem) -> Iterator[Schedule]:
         costs = [(cycles(first), chain([first], rest)) for first, rest in started if first]
         return [family for _, family in sorted(costs, key=itemgetter(0))]
 
-    rankings = ranked(space.direct), ranked(space.staged)
-    for start in range(0, len(space.shapes), _SHAPES_AT_A_TIME):
+    on_matrix_units = [iter([each]) for each in sorted(matrix_schedules(problem), key=cycles)]
+    rankings = ranked(space.direct), ranked(space.staged), on_matrix_units
+    for start in range(0, max(map(len, rankings)), _SHAPES_AT_A_TIME):
         batch = (x for ranking in rankings for x in ranking[start : start + _SHAPES_AT_A_TIME])
         yield from sorted(chain.from_iterable(batch), key=cycles)

@@ -31,7 +31,7 @@ _MAX_FETCHES = 12
 """Entries of local memory that one work-item fills for each chunk."""
 
 
-def _powers_of_two(most: int, least: int = 1) -> list[int]:
+def powers_of_two(most: int, least: int = 1) -> list[int]:
     return [1 << n for n in range(most.bit_length()) if 1 << n >= least]
 
 
@@ -54,7 +54,7 @@ class Space:
     def shapes(self) -> list[Schedule]:
         target = self._target
         largest = target.max_work_group
-        sizes = _powers_of_two(largest, min(max(target.wave_size, 64), largest // 2))
+        sizes = powers_of_two(largest, min(max(target.wave_size, 64), largest // 2))
         found: dict[Schedule, None] = {}
         for tiles, size in product(self._tiles(), sizes):
             # Some drivers refuse a large work-group whose work-items need many registers.
@@ -65,7 +65,7 @@ class Space:
                 continue
             for team in self._teams(tiles, size):
                 room = size // team
-                for innermost in _powers_of_two(room) if self._rows else [room]:
+                for innermost in powers_of_two(room) if self._rows else [room]:
                     found[self._shape(tiles, team, room, innermost)] = None
         return [shape for shape in found if self._fits(shape)]
 
@@ -75,7 +75,7 @@ class Space:
     def _teams(self, tiles: Tiles, size: int) -> list[int]:
         """The largest few that do not bring far more work-items than the device can hold."""
         problem = self._problem
-        teams = _powers_of_two(min(size, self._largest_team))
+        teams = powers_of_two(min(size, self._largest_team))
         if not self._rows or problem.grouped:
             return teams
         count = prod(ceil_div(problem.units(axis), tiles.get(axis, 1)) for axis in self._order)
@@ -94,8 +94,8 @@ class Space:
         problem = self._problem
         most = self._target.vector_registers // 2
         if problem.is_contraction and problem.vector is not None:
-            widths = _powers_of_two(min(problem.units(problem.vector), 4))
-            heights = [_powers_of_two(min(2 * axis.extent - 1, 8)) for axis in self._rows]
+            widths = powers_of_two(min(problem.units(problem.vector), 4))
+            heights = [powers_of_two(min(2 * axis.extent - 1, 8)) for axis in self._rows]
             return [
                 dict(zip((problem.vector, *self._rows), sizes, strict=True))
                 for sizes in product(widths, *heights)
@@ -205,7 +205,7 @@ class Space:
         steps = prod(digits)
         entries = sum(panel.rows_per_step * panel.width for panel in staged)
         deepest = min(_MAX_FETCHES * shape.items // entries, 128 // shape.width * shape.team, steps)
-        depths = {depth for depth in _powers_of_two(deepest, shape.team) if 4 * depth > deepest}
+        depths = {depth for depth in powers_of_two(deepest, shape.team) if 4 * depth > deepest}
         whole = (n for n in range(deepest, deepest // 2, -1) if not (steps % n or n % shape.team))
         depths.update(islice(whole, 1))
         for depth in sorted(depths, key=lambda depth: (digits[-1] % depth > 0, -depth)):

@@ -8,6 +8,7 @@ from clmlc._common.rounding import ceil_div
 from clmlc._common.storage import TEXEL_LANES
 from clmlc.dialects.compute.formula import Load, Where, arithmetic_cost, walk
 from clmlc.dialects.compute.index import Axis
+from clmlc.dialects.compute.matrix import COLUMN_ITEMS, LANES, PAIR_BYTES, ROW_ITEMS
 from clmlc.dialects.compute.schedule import Schedule, team_place
 from clmlc.dialects.compute.staging import local_bytes, panels, steps_of
 from clmlc.passes.compute import gpu_machine
@@ -37,6 +38,7 @@ class _Counts:
     """For one tile of one work-item."""
 
     arithmetic: float = 0
+    matrices: float = 0
     accesses: float = 0
     guards: float = 0
     bounds: float = 0
@@ -66,6 +68,7 @@ class WorkCounter:
         outer += [Load(store.tensor, store.index, store.value.dtype) for store in stage.stores]
         self._outer = [self._summarise(x, x in guarded) for x in outer]
         self._outer_cost = arithmetic_cost(stage.outer_nodes)
+        self._strip_loads: dict[str, list[tuple[_Access, int]]] = {}
 
     def _summarise(self, load: Load, guarded: bool) -> _Access:
         problem = self._problem
@@ -101,7 +104,9 @@ class WorkCounter:
         points = prod(split.tile for split in schedule.splits)
         counts = _Counts(registers=points * schedule.lanes + target.rates.spare_registers)
         seats = _seats(schedule, problem.vector in problem.stage.axes)
-        if schedule.staged:
+        if schedule.matrix:
+            seats = self._count_matrix(schedule, counts)
+        elif schedule.staged:
             self._count_staged(schedule, counts)
         elif problem.reduced:
             self._count_direct(schedule, seats, counts)
@@ -208,6 +213,47 @@ class WorkCounter:
             counts.lines += chunks * share * len(accesses) * panel.lanes
             counts.registers += share * (panel.lanes + 4) + copies * panel.lanes
             counts.far_bytes += chunks * entries * panel.lanes * node.dtype.itemsize
+
+    def _count_matrix(self, schedule: Schedule, counts: _Counts) -> list[tuple[str, int, int]]:
+        """Gives the seats of a wave."""
+        (node,), product = self._problem.stage.reductions, self._problem.matrix_product
+        assert product is not None
+        strips = prod(steps_of(node, schedule).values())
+        turns = ceil_div(strips, COLUMN_ITEMS * schedule.matrix * schedule.team)
+        steps, pairs = turns * schedule.matrix, schedule.width // product.pair
+        across = schedule.split(schedule.vector)
+        down = next(x for x in schedule.splits if x.items > 1 and x is not across)
+        counts.waits += turns
+        counts.steps += steps
+        counts.matrices += steps * pairs * down.tile // 2 * across.tile
+        counts.registers += schedule.matrix * pairs * (2 * down.tile + 4 * across.tile)
+        seats = [(schedule.strip, COLUMN_ITEMS, schedule.width), (down.axis, ROW_ITEMS, 1)]
+        for access, loads_per_step in self._matrix_loads(schedule.strip):
+            is_column = access.in_lanes
+            copies = steps * (across.tile * pairs if is_column else down.tile) * loads_per_step
+            counts.accesses += copies
+            counts.guards += copies * access.guarded
+            counts.bounds += copies * access.guarded
+            lines = 4 if is_column else self._lines(access, PAIR_BYTES * pairs, seats)
+            counts.lines += copies * lines
+            block = self._block(access, schedule) * (LANES if is_column else 1)
+            counts.far_bytes += strips * block * PAIR_BYTES * pairs
+        return [(schedule.vector, COLUMN_ITEMS, 1), seats[1]]
+
+    def _matrix_loads(self, strip: str) -> list[tuple[_Access, int]]:
+        """Each operand, and how many loads fetch a strip of it."""
+        if strip not in self._strip_loads:
+            problem, product = self._problem, self._problem.matrix_product
+            assert product is not None
+            (axis,) = (axis for axis in problem.reduced if axis.name == strip)
+            self._strip_loads[strip] = []
+            for load, access in self._inner.items():
+                is_packed = access.in_lanes and load.tensor in problem.constants
+                is_run = is_packed or problem.is_run(load, axis, product.pair)
+                count = 1 if is_run and axis.extent % product.pair == 0 else product.pair
+                scattered = 1 + (access.in_lanes and not is_packed)
+                self._strip_loads[strip].append((access, count * scattered))
+        return self._strip_loads[strip]
 
     def _block(self, access: _Access, schedule: Schedule) -> int:
         """The distinct points of the parallel axes at which a work-group makes the access."""

@@ -6,9 +6,10 @@ from functools import cached_property
 
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Stage
-from clmlc.dialects.compute.formula import Load, arithmetic_cost, walk
+from clmlc.dialects.compute.formula import Expr, Load, arithmetic_cost, loads, walk, word_axis
 from clmlc.dialects.compute.index import Axis, Index
 from clmlc.dialects.compute.layout import Layout
+from clmlc.dialects.compute.matrix import LANES, MatrixProduct, matrix_product
 from clmlc.passes.compute.patterns import (
     extent,
     is_contraction,
@@ -16,7 +17,7 @@ from clmlc.passes.compute.patterns import (
     shares_broadcasts,
     vector_axis,
 )
-from clmlc.target import Target
+from clmlc.target import MATRIX_PRODUCTS, Target
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,13 @@ class Problem:
         return is_contraction(self.stage)
 
     @cached_property
+    def matrix_product(self) -> MatrixProduct | None:
+        """If the target's matrix units can do the stage's sum."""
+        if MATRIX_PRODUCTS not in self.target.features or self.grouped or self.lanes != LANES:
+            return None
+        return matrix_product(self.stage, self.stage.schedule.vector, self.layouts)
+
+    @cached_property
     def shared_widths(self) -> set[int]:
         """The widths, in vectors, of the tiles whose vectors all meet the same broadcasts."""
         assert self.vector is not None
@@ -89,6 +97,16 @@ class Problem:
     def address(self, load: Load) -> Index:
         index = [part if isinstance(part, Index) else Index.of(0) for part in load.subscripts]
         return self.layouts[load.tensor].address(index)
+
+    def is_run(self, operand: Expr, axis: Axis, count: int) -> bool:
+        """Whether `operand` finds each `count` points of `axis` side by side in memory."""
+        inner = Axis("inner", count)
+        probe = {axis: Index.of(Axis("outer", ceil_div(axis.extent, count))) * count + inner}
+        return all(
+            self.address(load).substitute(probe).stride(inner)
+            == (along.extent if (along := word_axis(load)) else 1)
+            for load in loads([operand])
+        )
 
     def units(self, axis: Axis) -> int:
         """The points of an axis, or its vectors."""

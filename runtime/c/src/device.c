@@ -9,6 +9,7 @@
 
 #define NAME_SIZE 255
 #define PROBE_BYTES 4096
+#define COMPUTE_CAPABILITY_MAJOR_NV 0x4000
 
 typedef struct {
   char text[NAME_SIZE];
@@ -162,6 +163,8 @@ static void read_limits(const found_device *found, device *out) {
   out->local_memory = query_number(found, CL_DEVICE_LOCAL_MEM_SIZE);
   offers->rounded_division =
       query_number(found, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+  out->is_sm_80 = has_extension(found, "cl_nv_device_attribute_query") &&
+                  query_number(found, COMPUTE_CAPABILITY_MAJOR_NV) >= 8;
   offers->pocl = is_pocl(found);
   out->is_intel_cpu = is_intel_cpu(found);
   name version = query_name(found, CL_DEVICE_VERSION);
@@ -239,6 +242,7 @@ static const fact number_facts[] = {
     {"image2d_max_height", CL_DEVICE_IMAGE2D_MAX_HEIGHT},
     {"image_pitch_alignment", CL_DEVICE_IMAGE_PITCH_ALIGNMENT},
     {"image_base_address_alignment", CL_DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT},
+    {"compute_capability_major_nv", COMPUTE_CAPABILITY_MAJOR_NV},
 };
 
 static void print_facts(text *out, const found_device *found, size_t index) {

@@ -20,6 +20,7 @@ typedef struct {
   size_t pitch_alignment, base_alignment; /* In pixels; 0 without images over buffers. */
   bool understates_work_groups;
   bool is_intel_cpu;
+  bool is_sm_80; /* NVIDIA's compute capability 8.0, or later. */
   bool shares_memory; /* Kernels work on host memory in place. */
 } device;
 

@@ -21,7 +21,7 @@ static verdict run(const device *on, const self_test *test) {
   const cl_icd_dispatch *api = &on->api;
   const char *source = test->source;
   cl_int answers[CLMLC_SELF_TEST_ITEMS] = {0};
-  size_t items = COUNT_OF(answers), group = 1;
+  size_t items = COUNT_OF(answers), required[3] = {0};
   cl_command_queue queue = api->clCreateCommandQueue(on->context, on->id, 0, NULL);
   cl_mem buffer =
       api->clCreateBuffer(on->context, CL_MEM_COPY_HOST_PTR, sizeof answers, answers, NULL);
@@ -29,6 +29,11 @@ static verdict run(const device *on, const self_test *test) {
   bool is_ready = queue && buffer && program;
   bool is_built = is_ready && !api->clBuildProgram(program, 1, &on->id, test->options, NULL, NULL);
   cl_kernel kernel = is_built ? api->clCreateKernel(program, "self_test", NULL) : NULL;
+  if (kernel) {
+    api->clGetKernelWorkGroupInfo(kernel, on->id, CL_KERNEL_COMPILE_WORK_GROUP_SIZE,
+                                  sizeof required, required, NULL);
+  }
+  size_t group = larger(required[0], 1);
   bool passed =
       kernel && !api->clSetKernelArg(kernel, 0, sizeof buffer, &buffer) &&
       !api->clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, &group, 0, NULL, NULL) &&

@@ -64,6 +64,7 @@ static void print_offers(const device *on, text *out) {
   if (extensions) on->api.clGetDeviceInfo(on->id, CL_DEVICE_EXTENSIONS, size, extensions, NULL);
   clmlc_print(out, "%s%s", extensions ? extensions : "", on->is_intel_cpu ? " intel_cpu" : "");
   free(extensions);
+  if (on->is_sm_80) clmlc_print(out, " sm_80");
   if (on->offers.kind != KIND_CPU) return;
   for (size_t lanes = 8; lanes <= 16 && lanes <= on->offers.vector_lanes; lanes *= 2)
     clmlc_print(out, " lanes_%zu", lanes);
