@@ -1,4 +1,4 @@
-"""Work-group reductions: a team's partial results are combined by shuffles, then in local memory."""
+"""Work-group reductions: a team's results are combined by shuffles, then in local memory."""
 
 from dataclasses import replace
 from functools import partial

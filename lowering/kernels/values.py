@@ -23,7 +23,7 @@ from clmlc.dialects.compute.formula import (
 from clmlc.dialects.compute.index import Axis, Index, open_conditions
 from clmlc.dialects.opencl.types import lanes_of
 from clmlc.dialects.tensors import dtype_of
-from clmlc.lowering.kernels.indices import Indices, Values, at_lane, lane_axis
+from clmlc.lowering.kernels.indices import LANE, Indices, Values, at_lane, lane_axis
 from clmlc.lowering.kernels.memory import KernelMemory
 
 Point = Mapping[Axis, Index]
@@ -147,14 +147,27 @@ class Evaluator:
             if (whole := self.memories[byte.tensor].load_word(index, along)) is not None:
                 return whole
 
+        if byte.dtype.kind == "f":
+            parts = self._halves(byte, along, point)
+        else:
+            parts = [self.value(byte, {**point, along: Index.of(i)}) for i in range(along.extent)]
+
         def placed(place: int) -> SSAValue:
-            value, size = self.value(byte, {**point, along: Index.of(place)}), 4 // along.extent
-            if byte.dtype.kind == "f":
-                value = builder.bitcast(value, np.float16, np.uint16)
-            bits, shift = builder.cast(value, f"u{size}"), builder.as_index(8 * size * place)
+            size = 4 // along.extent
+            bits, shift = builder.cast(parts[place], f"u{size}"), builder.as_index(8 * size * place)
             return builder.apply("shl", builder.cast(bits, np.int32), shift)
 
         return reduce(partial(builder.apply, "or"), map(placed, range(along.extent)))
+
+    def _halves(self, value: Expr, along: Axis, point: Point) -> Values:
+        """The bits of the low halves and of the high ones, from one vector that has both."""
+        builder, words = self.builder, self.lanes(Word(value), point)
+        lane = Index.of(Axis(LANE, 2 * words))
+        both = {axis: at_lane(index, lane // 2) for axis, index in point.items()}
+        floats = builder.broadcast(self.value(value, {**both, along: lane % 2}), 2 * words)
+        bits = builder.bitcast(floats, np.float16, np.uint16)
+        lanes = [builder.extract(bits, number) for number in range(2 * words)]
+        return [builder.pack(lanes[side::2]) for side in (0, 1)]
 
     def _load(self, load: Load, point: Point) -> SSAValue:
         memory = self.memories[load.tensor]

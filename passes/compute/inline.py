@@ -1,9 +1,13 @@
 """Fusion by substitution: a load of a map's result becomes the map's formula."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+
+import numpy as np
 
 from clmlc.dialects.compute.body import Body, Stage
 from clmlc.dialects.compute.formula import (
+    Apply,
+    Cast,
     Const,
     Expr,
     Load,
@@ -25,6 +29,7 @@ from clmlc.passes.compute.patterns import (
     dimension_along,
     extent,
     is_intricate,
+    is_product_by,
     loop_loads,
     makes_codes,
     map_axes,
@@ -34,6 +39,7 @@ from clmlc.passes.compute.patterns import (
     word_loads,
 )
 from clmlc.passes.compute.repeats import Repeats
+from clmlc.target import MATRIX_PRODUCTS, Target
 
 MAX_NODES = 96
 """Operations in a formula, for each store. It bounds code size and compile time."""
@@ -41,6 +47,8 @@ _MAX_COPIED_NODES = 300
 """Operations that one substitution may add, over all the loads it replaces."""
 _SPARE_COST = 2
 """Instructions per element that may be repeated to save a trip through memory."""
+_TILE_COLUMNS = 8
+_MAX_PROLOGUE_COST = 2
 _FEW_ROWS = 8
 _MIN_TERMS_IN_LANES = 16
 
@@ -72,12 +80,25 @@ def _inline(
         size = typical(result.size)
         extra = sum(takers.values()) / size - 1
         large_inputs = sum(typical(tensor.size) >= size for tensor in node.inputs)
-        if cost * extra > _SPARE_COST or (extra > 0 and large_inputs > 1):
+        is_costly = cost * extra > _SPARE_COST or (extra > 0 and large_inputs > 1)
+        if is_costly and not _is_cheaper_than_a_launch(flow.target, node, takers):
             return
     for user in takers:
-        repeats.once(_take)(user, node)
+        repeats.once(_take)(user, node, MATRIX_PRODUCTS in flow.target.features)
     if not result.users and not result.pinned:
         node.unlink()
+
+
+def _is_cheaper_than_a_launch(target: Target, node: Node, takers: Mapping[Node, int]) -> bool:
+    """Whether a GPU's products had better compute their rows, once for each tile that reads one."""
+    stage, size = node.outline.stages[0], typical(node.results[0].size)
+    are_products = all(is_product_by(user.body.stages[0], node.results[0]) for user in takers)
+    if target.kind != "gpu" or not are_products:
+        return False
+    rates, each = target.rates, arithmetic_cost(stage.nodes) + len(stage.loads) - 1
+    repeated = sum(takers.values()) / _TILE_COLUMNS * each / rates.items_per_cycle
+    traffic = 2 * size * node.results[0].dtype.itemsize / rates.gpu_far_bytes_per_cycle
+    return (repeated - traffic) / target.compute_units < rates.gpu_launch_cycles / 2
 
 
 def _offer(flow: Dataflow, user: Node, producer: Node, pointwise_only: bool) -> int | None:
@@ -89,19 +110,25 @@ def _offer(flow: Dataflow, user: Node, producer: Node, pointwise_only: bool) -> 
     return _evaluations(user.body.stages[0], result) if can_take else None
 
 
-def _take(user: Node, producer: Node) -> None:
-    user.update(Body((user.body.stages[0].rewritten(_expansion(producer)),)), producer.metadata)
+def _take(user: Node, producer: Node, has_matrix_units: bool) -> None:
+    stage, result = user.body.stages[0], producer.results[0]
+    # Matrix units multiply only what is exactly a half, as it was when it was stored.
+    rounds = has_matrix_units and result.dtype == np.float16 and is_product_by(stage, result)
+    user.update(Body((stage.rewritten(_expansion(producer, rounds)),)), producer.metadata)
 
 
-def _expansion(node: Node) -> Callable[[Expr], Expr]:
+def _expansion(node: Node, rounds: bool = False) -> Callable[[Expr], Expr]:
     """Puts the formula of a map in place of a load of its result."""
     stage, result, axes = node.body.stages[0], node.results[0], map_axes(node) or ()
+    value = stage.stores[0].value
+    if rounds and isinstance(value, Apply):
+        value = Cast(value, result.dtype)
 
     def expand(expr: Expr) -> Expr:
         if not isinstance(expr, Load) or expr.tensor is not result:
             return expr
         values = {axis: part for axis, part in zip(axes, expr.indices, strict=True) if axis}
-        return substitute(stage.stores[0].value, values)
+        return substitute(value, values)
 
     return expand
 
@@ -159,6 +186,8 @@ def _suits_a_loop(flow: Dataflow, stage: Stage, old: Load, new: Expr) -> bool:
     along = word_axis(old)
     if flow.target.kind == "gpu" and isinstance(new, Where) and isinstance(new.otherwise, Const):
         new = new if any(along in part.axes for part in new.conditions) else new.then
+    if flow.target.kind == "gpu" and along is None and _is_a_prologue(stage, old, new):
+        return all(_suits_a_loop(flow, stage, old, load) for load in loads([new]))
     if not isinstance(new, Load) or new.operands:
         return isinstance(new, Const) or (along is None and _decodes_weights(new))
     if along is not None and not _can_be_a_word(new, along):
@@ -176,6 +205,14 @@ def _suits_a_loop(flow: Dataflow, stage: Stage, old: Load, new: Expr) -> bool:
     if as_tensor(new.tensor).constant is not None or (after is not None and was_last <= is_last):
         return True
     return _suits_dot_products(stage, new)
+
+
+def _is_a_prologue(stage: Stage, old: Load, new: Expr) -> bool:
+    """Whether `new` scales or converts the rows of a product, which a whole tile then shares."""
+    nodes = list(walk([new]))
+    is_plain = not any(isinstance(node, Where) for node in nodes) and new.dtype.kind == "f"
+    is_cheap = 0 < arithmetic_cost(nodes) <= _MAX_PROLOGUE_COST
+    return is_plain and is_cheap and is_product_by(stage, as_tensor(old.tensor))
 
 
 def _suits_dot_products(stage: Stage, load: Load) -> bool:

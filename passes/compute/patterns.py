@@ -98,6 +98,14 @@ def is_contraction(stage: Stage) -> bool:
     return len(_vary_within(stage, axis, stage.schedule.lanes)) == 2
 
 
+def is_product_by(stage: Stage, rows: FlowTensor) -> bool:
+    """Whether the stage is a product whose loop reads `rows`, the same for all its columns."""
+    axis, found = vector_axis(stage), [load for load, _ in loop_loads(stage)]
+    own = [load for load in found if load.tensor is rows]
+    has_columns = axis in stage.axes and any(axis in load.axes for load in found)
+    return has_columns and bool(own) and all(axis not in load.axes for load in own)
+
+
 def shares_broadcasts(stage: Stage, axis: Axis, width: int) -> bool:
     """Whether some operand is the same for each run of `width` points of `axis`."""
     return False in _vary_within(stage, axis, width)

@@ -93,7 +93,9 @@ def matrix_products():
         net.op("MatMulInteger", net.input(value=signed), net.input(value=weights)),
         net.op("ConvInteger", picture, filters, np.uint8(7), pads=[1, 1, 1, 1]),
     ]
+    gate = net.op("Sigmoid", net.input(2, 20, 1, 1))
     halves = [
+        net.conv(net.op("Mul", first, gate), 20, 24, size=1),
         net.conv(joined, 32, 70, size=1),
         net.op("MatMul", dense, net.input(2, 37, 13)),
         net.op("MatMul", x, net.op("Transpose", net.input(2, 9, 64), perm=[0, 2, 1])),

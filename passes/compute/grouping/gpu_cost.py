@@ -91,15 +91,15 @@ class GpuCosts:
             depth = ceil_div(depth, stage.schedule.lanes)
         # Every chunk would read all the weights, which larger tiles in a launch of its own avoid.
         has_weights = any(as_tensor(load.tensor).constant is not None for load in operands)
+        rows = row_axes(stage) if member.is_contraction else ()
         return _Summary(
             outer=arithmetic_cost(stage.outer_nodes),
             accesses=len(stage.loads) - len(operands) + len(stage.stores),
             term=max(arithmetic_cost(walk(node.body for node in stage.reductions)), 1),
             operands=len(operands),
             depth=depth,
-            rows=row_axes(stage) if member.is_contraction else (),
-            can_join=not member.is_contraction
-            or (self._target.fast_local_memory and not has_weights),
+            rows=rows,
+            can_join=extent(rows) == 1 or (self._target.fast_local_memory and not has_weights),
         )
 
     def _cycles_alone(self, member: Member) -> float:
