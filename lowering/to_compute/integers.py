@@ -84,6 +84,7 @@ def conv(
 ) -> None:
     depth, taps = codes.shape[1], axes_for(codes.shape[2:], "k")
     weights = Weights(nests, codes, weight_zero, range(1, len(codes.shape)), x.dtype)
+    can_be_blocked = x.producer is not None or weights.dtype.itemsize > 1
     x, x_zero = _widened(nests, x, x_zero, weights)
     channel, fill = Axis("c", weights.count), read(x_zero, ())
     pad = partial(padded_for, nests, op, result=result, taps=taps)
@@ -94,7 +95,7 @@ def conv(
         def pixel(image: Index, group: Index, place: Point) -> Expr:
             return converted(read(source, (image, group, *place)), SUMS)
 
-    elif depth % weights.along.extent == 0 and x.producer is not None:
+    elif depth % weights.along.extent == 0 and can_be_blocked:
         source = pad(x=x, fill=fill)
 
         def pixel(image: Index, group: Index, place: Point) -> Expr:

@@ -7,7 +7,6 @@ from clmlc.passes.compute import schedule
 from clmlc.passes.compute.grouping import group
 from clmlc.passes.compute.grouping.chunks import Cut
 from clmlc.passes.compute.winograd.convolution import Convolution
-from clmlc.passes.compute.winograd.transforms import F2, F4
 
 
 def choose_arbitrarily(monkeypatch, rng):
@@ -52,7 +51,7 @@ def choose_arbitrarily(monkeypatch, rng):
         )
 
     def transforms(self, target):
-        return rng.choice([None, (rng.choice([F2, F4]), rng.choice([F2, F4]))])
+        return rng.choice([None, rng.choice(self.transforms() or [None])])
 
     monkeypatch.setattr(group, "CpuCosts", Costs)
     monkeypatch.setattr(schedule, "candidates", candidates)

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from support import assert_close, assert_matches_reference, reference_outputs
 import clmlc
 from clmlc.dialects.graph.evaluate import evaluate
 from clmlc.lowering.onnx.importer import import_model
+from clmlc.passes.compute.winograd.convolution import Convolution
 from clmlc.runtime.devices.selection import select_device
 from clmlc.runtime.devices.targets import target_for
 from clmlc.target import named_target
@@ -95,6 +97,28 @@ def test_without_vnni_the_weights_choose_the_form(driver, monkeypatch, peak, fun
         (sums,) = session.run(None, case.feeds)
         assert f"clmlc_{function}_8(" in "".join(session.plan_for(case.feeds).programs)
     np.testing.assert_array_equal(sums, np.tile(255 * weights.sum(0), (2, 1)))
+
+
+@pytest.mark.parametrize("tile", [2, 4])
+def test_winograd_in_integers_is_exact(driver, monkeypatch, tile):
+    """The last two would overflow F(4, 3): one in its weights, and one in its sums."""
+    case, padded, taken = Products(), {"pads": [1, 1, 1, 1]}, []
+    add = partial(case.add, "ConvInteger")
+    add(codes(u8, 2, 6, 9, 7), codes(s8, 11, 6, 3, 3), u8(0), **padded)
+    add(codes(s8, 1, 5, 8, 11), codes(s8, 8, 5, 3, 3), s8(127))
+    add(codes(u8, 1, 16, 5, 5), codes(s8, 8, 16, 3, 3), u8(100), fed=(0, 2), **padded)
+    add(codes(u8, 1, 8, 5, 5), codes(u8, 8, 8, 3, 3), u8(0), u8(0))
+    add(np.full((1, 128, 6, 6), 255, u8), np.full((8, 128, 3, 3), -128, s8))
+
+    def largest(conv, _):
+        taken.append([x for x in conv.transforms() if x[0].outputs == x[1].outputs <= tile][-1])
+        return taken[-1]
+
+    monkeypatch.setattr(Convolution, "best_transforms", largest)
+    monkeypatch.setenv("CLMLC_CACHE_MIB", "0")
+    with clmlc.InferenceSession(model := case.model(), device=driver, target="cpu") as session:
+        assert_close(session.run(None, case.feeds), ReferenceEvaluator(model).run(None, case.feeds))
+    assert [pair[0].outputs for pair in taken] == [tile, tile, tile, 2, 2]
 
 
 def test_a_quantiser_rounds_ties_to_even_and_saturates(driver):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
+from typing import cast
 
 import numpy as np
 from xdsl.ir import Operation
@@ -20,12 +21,12 @@ from clmlc.errors import Error
 from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, Node, as_tensor
 from clmlc.passes.compute.patterns import new_axis
 from clmlc.passes.compute.repeats import Repeats
+from clmlc.passes.compute.winograd import integers
 from clmlc.passes.compute.winograd.convolution import Convolution
-from clmlc.passes.compute.winograd.transforms import F2, F4, TAPS, Transform
+from clmlc.passes.compute.winograd.transforms import TAPS, Pair, Transform
 from clmlc.target import Target
 
 Line = Callable[[Sequence[Expr]], list[Expr]]
-Pair = tuple[Transform, Transform]
 
 
 @dataclass(frozen=True)
@@ -40,23 +41,24 @@ class Winograd(DataflowPass):
     tile: int = 0
 
     def transform(self, flow: Dataflow) -> None:
-        forced = {0: None, 2: (F2, F2), 4: (F4, F4)}
-        if self.tile not in forced:
+        if self.tile not in (0, 2, 4):
             raise Error(f"a Winograd tile is 2 or 4, not {self.tile}")
         steps: list[Node | Operation] = []
         choose = Repeats().once(_transforms)
         for step in flow.steps:
             if isinstance(step, Node) and step.is_free and flow.target.kind == "cpu":
-                pair = choose(step, forced[self.tile], flow.target)
+                pair = choose(step, self.tile, flow.target)
                 if pair and (conv := Convolution.match(step.body.stages[0])):
                     steps += _Rewrite(conv, *pair).apply(step)
             steps.append(step)
         flow.steps = steps
 
 
-def _transforms(node: Node, forced: Pair | None, target: Target) -> Pair | None:
+def _transforms(node: Node, tile: int, target: Target) -> Pair | None:
     conv = Convolution.match(node.body.stages[0])
-    return conv and (forced or conv.best_transforms(target))
+    if conv is None or not tile:
+        return conv and conv.best_transforms(target)
+    return next((x for x in conv.transforms() if x[0].outputs == x[1].outputs == tile), None)
 
 
 class _Rewrite:
@@ -105,12 +107,15 @@ class _Rewrite:
             at = self._at(row, column)
             inside = within([at[conv.rows], at[conv.columns]], extents)
             value = formula.substitute(conv.pixel, {**at, **first_tap})
-            return formula.where(inside, value, formula.const(0, value.dtype))
+            value = formula.where(inside, value, formula.const(0, value.dtype))
+            return integers.as_number(value) if conv.in_integers else value
 
         patch = [
             [pixel(i, j) for j in range(self._across.inputs)] for i in range(self._down.inputs)
         ]
         values = _both_ways(patch, self._down.of_inputs, self._across.of_inputs)
+        if conv.in_integers:
+            values = integers.as_words(values, (self._down, self._across))
         stores = [
             Store(self._inputs, self._index(conv.channels, point), value)
             for point, value in enumerate(value for row in values for value in row)
@@ -119,23 +124,28 @@ class _Rewrite:
 
     def _multiplication(self) -> Stage:
         conv = self._conv
-        axes = (conv.filters, *conv.total.over)
-        grid = dict(zip(axes, np.indices([axis.extent for axis in axes], sparse=True), strict=True))
         constant = as_tensor(conv.weight.tensor).constant
         assert constant is not None
-        places = [np.asarray(part.evaluate(grid)) for part in conv.weight.indices]
+        places = conv.weight_places()
         down, across = self._down.filter_matrix(), self._across.filter_matrix()
         shape = (self._point.extent, conv.channels.extent, conv.filters.extent)
 
         def transform() -> Array:
             taps = constant.array[tuple(places)]
-            flat = taps.transpose(2, 3, 1, 0).astype(np.float64, order="C").reshape(TAPS, TAPS, -1)
-            dtype = conv.total.dtype
+            taps, dtype = taps.transpose(2, 3, 1, 0), conv.total.dtype
+            if conv.in_integers:
+                taps = integers.halves_of(taps)
+            flat = taps.astype(np.float64, order="C").reshape(TAPS, TAPS, -1)
+
+            def stored(values: Array) -> Array:
+                return (
+                    np.rint(values).astype(np.int16) if conv.in_integers else values.astype(dtype)
+                )
 
             # One point at a time, and without BLAS, whose threads would spin beside the compiler.
             def points() -> Iterator[Array]:
                 for line in (np.einsum("y,yxn->xn", row, flat) for row in down):
-                    yield from (np.einsum("x,xn->n", row, line).astype(dtype) for row in across)
+                    yield from (stored(np.einsum("x,xn->n", row, line)) for row in across)
 
             return spool(prod(shape) * dtype.itemsize, points).view(dtype).reshape(shape)
 
@@ -144,7 +154,7 @@ class _Rewrite:
         )
         weights = FlowTensor.of_array(array, constant)
         term = formula.apply(
-            "mul",
+            cast(formula.Apply, conv.total.body).function,
             self._inputs.load(self._index(conv.channels, self._point)),
             weights.load(map(Index.of, (self._point, conv.channels, conv.filters))),
         )
@@ -165,7 +175,10 @@ class _Rewrite:
             inside = within(
                 [at[conv.rows], at[conv.columns]], [conv.rows.extent, conv.columns.extent]
             )
-            for store in _with_total(conv.stage, totals[row][column], at).stores:
+            total = totals[row][column]
+            if conv.in_integers:
+                total = integers.unscaled(total, (self._down, self._across))
+            for store in _with_total(conv.stage, total, at).stores:
                 if (conditions := open_conditions([*store.conditions, *inside])) is not None:
                     stores.append(Store(store.tensor, store.index, store.value, conditions))
         return self._stage(conv.filters, stores)

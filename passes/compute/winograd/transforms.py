@@ -23,6 +23,8 @@ class Transform:
     nodes: tuple[float, ...]
     instructions: int
     """Of one transform, of inputs or of outputs, with its loads and stores."""
+    scale: int = 1
+    """What the results come out multiplied by, so that all coefficients are whole."""
 
     @property
     def inputs(self) -> int:
@@ -45,7 +47,16 @@ class Transform:
             point ** np.arange(TAPS) / np.polyval(self._vanishing(but=point)[::-1], point)
             for point in self._points
         ]
-        return np.array([*rows, np.eye(TAPS)[-1]])
+        # The last row would be the largest, so its share of the scale is left to the products.
+        return np.array([*(self.scale * row for row in rows), np.eye(TAPS)[-1]])
+
+    def input_matrix(self) -> Array:
+        rows = [self._vanishing(but=point) for point in (*self._points, None)]
+        return np.array([np.pad(row, (0, self.inputs - len(row))) for row in rows])
+
+    @property
+    def input_gain(self) -> float:
+        return np.abs(self.input_matrix()).sum(1).max()
 
     def of_inputs(self, values: Sequence[Expr]) -> list[Expr]:
         results = [_combination(zip(self._vanishing(but=0.0), values, strict=False))]
@@ -61,14 +72,21 @@ class Transform:
         for power in range(self.outputs):
             join = "sub" if power % 2 else "add"
             terms = [(node**power, apply(join, plus, minus)) for node, plus, minus in pairs]
-            terms += [(power == 0, values[0]), (power == self.outputs - 1, values[-1])]
+            terms += [
+                (power == 0, values[0]),
+                ((power == self.outputs - 1) * self.scale, values[-1]),
+            ]
             results.append(_combination(terms))
         return results
 
 
+Pair = tuple[Transform, Transform]
+"""Down, and across."""
+
 F2 = Transform((1.0,), 5)
 # These nodes round several times less than the usual 1 and 2, and are exact in binary.
 F4 = Transform((0.625, 1.5), 14)
+WHOLE_F2, WHOLE_F4 = Transform((1.0,), 6, 2), Transform((1.0, 2.0), 20, 24)
 
 
 def _combination(terms: Iterable[tuple[float, Expr]]) -> Expr:
