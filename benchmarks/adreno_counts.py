@@ -20,6 +20,7 @@ from compare import DEFAULT_LENGTH
 
 import clmlc
 from clmlc.runtime.devices.processor import usable_cores
+from clmlc.runtime.instructions.half_arithmetic import HALF_ARITHMETIC
 from clmlc.runtime.plan import Launch
 from clmlc.target import NAMED_TARGETS, PRECISIONS
 from clmlc.tools import options
@@ -91,7 +92,9 @@ def kernels_of(path, arguments):
     )
     plan = module.variants[0].plan
     launches = {step.kernel: step for step in plan.steps if isinstance(step, Launch)}
-    return [(launch, plan.programs[launch.program]) for launch in launches.values()]
+    # A runtime puts this first, once the device has passed its self-test.
+    halves = HALF_ARITHMETIC.spellings[0].source
+    return [(launch, halves + plan.programs[launch.program]) for launch in launches.values()]
 
 
 def measure(path, arguments):

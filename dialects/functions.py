@@ -30,7 +30,7 @@ class Function:
     cost: int = 1
     """Roughly, vector instructions."""
     plain: str | None = None
-    """The function that this one is a stricter form of."""
+    """The function that this one is a form of."""
     on_words: bool = False
     """Whether it takes only int32 operands, each of which holds four bytes."""
 
@@ -157,3 +157,5 @@ FUNCTIONS.update(
 )
 # A term that may be fused with its sum, but that no fast algorithm replaces.
 FUNCTIONS["direct_mul"] = FUNCTIONS["exact_mul"]
+# A term whose operands, and whose sum with a few others, may be rounded to halves.
+FUNCTIONS["half_mul"] = FUNCTIONS["exact_mul"]

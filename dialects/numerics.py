@@ -51,6 +51,8 @@ class Inexact(Enum):
     """A product of dequantised tensors is summed in integers, and scaled by one factor."""
     MASKING = auto()
     """What a causal mask hides is not computed, so a NaN or an infinity there is not seen."""
+    HALF_SUMS = auto()
+    """With the precision "fp16-compute", a product's terms are summed in short runs of halves."""
     LIBRARY = auto()
     """CLML computes the op, by a method that is not published."""
 

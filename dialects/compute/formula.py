@@ -371,6 +371,12 @@ def word_products(nodes: Iterable[Expr]) -> int:
     return sum(function.arity // 2 for function in functions if function.on_words)
 
 
+def sums_in_halves(node: Reduce) -> bool:
+    """Whether a few of its terms at a time may be summed in half arithmetic."""
+    term = node.body.then if isinstance(node.body, Where) else node.body
+    return node.kind == "add" and isinstance(term, Apply) and term.function == "half_mul"
+
+
 def arithmetic_cost(nodes: Iterable[Expr]) -> int:
     """Roughly how many vector instructions these nodes take, loads aside."""
     return sum(

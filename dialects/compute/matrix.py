@@ -18,7 +18,7 @@ WAVE = COLUMN_ITEMS * ROW_ITEMS
 PAIR_BYTES = 8
 """What a work-item gives one instruction of each row and column."""
 
-_KINDS = {"mul": "f16", "dot4_us": "us", "dot4_ss": "ss"}
+_KINDS = {"mul": "f16", "direct_mul": "f16", "half_mul": "f16", "dot4_us": "us", "dot4_ss": "ss"}
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,14 @@ class MatrixProduct:
 def matrix_product(
     stage: Stage, vector: str, layouts: Mapping[Hashable, Layout]
 ) -> MatrixProduct | None:
-    """If the stage's one sum multiplies bytes, or numbers that halves hold exactly."""
+    """If the stage's one sum multiplies bytes, or numbers that are, or may become, halves."""
     axis = next((axis for axis in stage.axes if axis.name == vector), None)
     match stage.reductions:
         case [Reduce("add", _, Apply(function, (rows, columns)))] if function in _KINDS:
             if function != "dot4_us" and axis in rows.axes:
                 rows, columns = columns, rows
-            fits = function != "mul" or all(_is_half(x, layouts) for x in (rows, columns))
+            must_be_exact = function in ("mul", "direct_mul")
+            fits = not must_be_exact or all(_is_half(x, layouts) for x in (rows, columns))
             if fits and axis in columns.axes and axis not in rows.axes:
                 return MatrixProduct(_KINDS[function], rows, columns)
         case _:

@@ -9,6 +9,12 @@ from math import prod
 
 from clmlc.dialects.compute.index import Axis
 
+LONGEST_RUN = 2048
+"""The terms that one accumulator may take, which keeps its error under 1e-4. A longer sum is done
+in parts, with a second accumulator."""
+HALF_RUN = 32
+"""Likewise, for an accumulator of halves."""
+
 
 @dataclass(frozen=True)
 class Split:
@@ -56,6 +62,10 @@ class Schedule:
     @property
     def items(self) -> int:
         return self.team * prod(split.items for split in self.splits)
+
+    @property
+    def needs_barriers(self) -> bool:
+        return self.team > 1 or self.staged > 0 or self.matrix > 0
 
     def split(self, axis: str) -> Split:
         return next((split for split in self.splits if split.axis == axis), Split(axis))

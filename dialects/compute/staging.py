@@ -8,6 +8,7 @@ from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Expr, Reduce, Word
 from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.compute.schedule import Schedule
+from clmlc.target import Target
 
 
 @dataclass(frozen=True)
@@ -80,12 +81,22 @@ def _shared_operands(node: Reduce, shared: set[str]) -> list[Expr]:
     return found
 
 
-def local_bytes(stage: Stage, schedule: Schedule) -> int:
+def team_scalars(target: Target) -> int:
+    """The most partial results that a work-item puts in local memory at once.
+
+    Where that memory is scarce, more would leave room for fewer waves than registers do.
+    """
+    rates = target.rates
+    room = rates.local_memories * target.local_memory_bytes
+    return max(room * rates.max_registers // (4 * rates.register_file) // 16, 1) * 16
+
+
+def local_bytes(stage: Stage, schedule: Schedule, target: Target) -> int:
     """Panels, a team's partial results and what waves exchange take turns in one array for each
     dtype."""
     in_lanes = any(axis.name == schedule.vector for axis in stage.axes)
     tile = prod(split.tile for split in schedule.splits) * (schedule.lanes if in_lanes else 1)
-    partials = schedule.items * tile if schedule.team > 1 else 0
+    partials = schedule.items * min(tile, team_scalars(target)) if schedule.team > 1 else 0
     partials = max(partials, schedule.items * 2 * schedule.lanes if schedule.matrix else 0)
     arrays: dict[object, int] = {}
     for node in stage.reductions:

@@ -111,7 +111,7 @@ def set_target(module: ModuleOp, target: Target) -> None:
 
 
 def precision_of(op: Operation) -> str:
-    """Whether the module that is, or holds, `op` was compiled as "fp32" or "fp16"."""
+    """The precision that the module that is, or holds, `op` was compiled with."""
     attribute = _module_of(op).attributes.get(_PRECISION)
     return attribute.data if isinstance(attribute, StringAttr) else "fp32"
 

@@ -1,6 +1,6 @@
 """Ops that address, read and write memory inside a kernel."""
 
-from typing import Self
+from typing import Self, cast
 
 from xdsl.dialects.builtin import IntAttr, UnitAttr, i32
 from xdsl.ir import Attribute, SSAValue
@@ -27,10 +27,19 @@ from clmlc.dialects.opencl.base import (
     require_values,
     resolve_defined,
 )
-from clmlc.dialects.opencl.types import FLOAT32, BufferType, ImageType, buffer_type_of, value_type
+from clmlc.dialects.opencl.types import (
+    FLOAT16,
+    FLOAT32,
+    UINT16,
+    BufferType,
+    ImageType,
+    buffer_type_of,
+    value_type,
+)
 from clmlc.dialects.tensors import arithmetic_dtype, dtype_of
 
 TEXEL = value_type(FLOAT32, TEXEL_LANES)
+TEXEL_BITS = value_type(UINT16, TEXEL_LANES)
 
 
 class AccessOp(BodyOp):
@@ -84,7 +93,10 @@ class AccessOp(BodyOp):
 
 @irdl_op_definition
 class LoadOp(AccessOp):
-    """Reads consecutive elements: `opencl.load %x[%i + 16] aligned : vector<8xf32>`."""
+    """Reads consecutive elements: `opencl.load %x[%i + 16] aligned : vector<8xf32>`.
+
+    Halves may be read as ui16, which gives their bits.
+    """
 
     name = "opencl.load"
 
@@ -92,7 +104,9 @@ class LoadOp(AccessOp):
     traits = traits_def(MemoryReadEffect())
 
     def verify_(self) -> None:
-        self.verify_value(self.result)
+        require_values(self.result)
+        if (buffer_type_of(self.buffer).dtype, dtype_of(self.result)) != (FLOAT16, UINT16):
+            self.verify_value(self.result)
 
 
 @irdl_op_definition
@@ -194,7 +208,7 @@ class ReadImageOp(BodyOp):
     x = operand_def(i32)
     y = operand_def(i32)
     inside = opt_prop_def(UnitAttr)
-    result = result_def(TEXEL)
+    result = result_def()
     traits = traits_def(MemoryReadEffect())
 
     @classmethod
@@ -209,6 +223,9 @@ class ReadImageOp(BodyOp):
     def verify_(self) -> None:
         type_ = self.image.type
         require(isinstance(type_, ImageType) and type_.access.data == "read", "image is write-only")
+        is_half = dtype_of(cast(ImageType, type_).element) == FLOAT16
+        is_bits = is_half and self.result.type == TEXEL_BITS
+        require(is_bits or self.result.type == TEXEL, "a texel is four f32, or four halves as ui16")
 
 
 @irdl_op_definition

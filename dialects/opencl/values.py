@@ -254,6 +254,24 @@ class DecodeOp(BodyOp):
 
 
 @irdl_op_definition
+class HalfMadOp(BodyOp):
+    """`a * b + c` in half arithmetic, on the halves' bits. The product may be rounded too."""
+
+    name = "opencl.half_mad"
+
+    a = operand_def()
+    b = operand_def()
+    c = operand_def()
+    result = result_def()
+    traits = traits_def(Pure())
+
+    def verify_(self) -> None:
+        require_values(self.result)
+        bits = value_type(UINT16, lanes_of(self.result))
+        require({*self.operand_types, self.result.type} == {bits}, "all must be ui16, and alike")
+
+
+@irdl_op_definition
 class BroadcastOp(BodyOp):
     """A vector with one scalar in every lane."""
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 
+from clmlc._common.storage import TEXEL_LANES
+from clmlc.lowering.emit import c_halves
 from clmlc.lowering.emit.c_types import CType
-from clmlc.runtime.instructions import dot_products, waves
+from clmlc.runtime.instructions import dot_products, half_arithmetic, waves
 
 _QUIET = """\
 #ifdef __clang__
@@ -139,6 +141,20 @@ class Preamble:
         kind = function.partition("_")[2]
         self._functions.update(dot_products.portable_definitions(kind, lanes))
         return dot_products.function_name(kind, lanes)
+
+    def use_half_function(self, action: str, lanes: int) -> str:
+        self._directives.add(c_halves.EXTENSION)
+        self._functions.add(c_halves.definition(action, lanes))
+        return c_halves.name(action, lanes)
+
+    def use_texel_bits(self) -> str:
+        self.use_half_function("encode", TEXEL_LANES)
+        self._directives.add(c_halves.TEXEL_BITS)
+        return "READ_TEXEL_BITS"
+
+    def use_half_mad(self, lanes: int) -> str:
+        self._functions.add(half_arithmetic.portable_definition(lanes))
+        return half_arithmetic.function_name(lanes)
 
     def use_shuffle(self) -> str:
         self._functions.add(waves.portable_shuffle())

@@ -49,6 +49,7 @@ class BodyPrinter:
             opencl.DecodeOp: self._decode,
             opencl.EncodeOp: self._encode,
             opencl.ExtractOp: self._extract,
+            opencl.HalfMadOp: self._half_mad,
             opencl.IdOp: self._id,
             opencl.IndexOp: self._index,
             opencl.LoadOp: self._load,
@@ -261,6 +262,8 @@ class BodyPrinter:
         value, lanes = self._text(op.input), lanes_of(op.input)
         if op.format.data == "bf16":
             self._define(op.result, c_types.encode_bfloat16(value, lanes))
+        elif self._target.kind != "cpu":
+            self._define(op.result, f"{self._preamble.use_half_function('encode', lanes)}({value})")
         else:
             bits = self._define(op.result, None)
             self._line(f"{half_function('store', lanes)}({value}, 0, (half *)&{bits});")
@@ -269,10 +272,23 @@ class BodyPrinter:
         bits, lanes = self._text(op.input), lanes_of(op.input)
         if op.format.data == "bf16":
             self._define(op.result, c_types.decode_bfloat16(bits, lanes))
+        elif self._target.kind != "cpu":
+            self._define(op.result, f"{self._preamble.use_half_function('decode', lanes)}({bits})")
         else:
             copy = self._name()
             self._line(f"{self._type(op.input)} {copy} = {bits};")
             self._define(op.result, f"{half_function('load', lanes)}(0, (const half *)&{copy})")
+
+    def _half_mad(self, op: opencl.HalfMadOp) -> None:
+        name = self._preamble.use_half_mad(lanes_of(op.result))
+        self._define(op.result, f"{name}({', '.join(self._text(x, _SUM) for x in op.operands)})")
+
+    def _half_function(self, action: str, op: opencl.AccessOp, lanes: int) -> str:
+        is_whole = lanes == 1 or op.aligned is not None
+        is_global = buffer_type_of(op.buffer).access.data in ("read", "write")
+        if is_whole and is_global and self._target.kind != "cpu":
+            return self._preamble.use_half_function(action, lanes)
+        return half_function(action, lanes)
 
     def _pack(self, op: opencl.PackOp | opencl.BroadcastOp) -> None:
         type_ = self._type(op.results[0])
@@ -342,12 +358,20 @@ class BodyPrinter:
         result = op.results[0]
         dtype, lanes = buffer_type_of(op.buffer).dtype, lanes_of(result)
         stored = stored_type(dtype, lanes)
-        if _is_wide_unaligned_half(op, lanes):
+        if dtype == FLOAT16 and dtype_of(result) == UINT16:
+            whole = f"*({self._pointer(buffer_type_of(op.buffer), self._type(result).name)})"
+            is_whole = lanes == 1 or op.aligned is not None
+            text = (
+                f"{whole}({self._address(op)})"
+                if is_whole
+                else f"vload{lanes}(0, {self._half_bits(op)})"
+            )
+        elif _is_wide_unaligned_half(op, lanes):
             bits = self._name()
             self._line(f"ushort{lanes} {bits} = vload{lanes}(0, {self._half_bits(op)});")
             text = f"{half_function('load', lanes)}(0, (const half *)&{bits})"
         elif dtype == FLOAT16:
-            text = f"{half_function('load', lanes, self._aligned_half(op))}(0, {self._address(op)})"
+            text = f"{self._half_function('load', op, lanes)}(0, {self._address(op)})"
         elif dtype == BOOL and lanes > 1 and not self._target.vector_bool_loads:
             text = f"({stored})({', '.join(self._element(op, lane) for lane in range(lanes))})"
         else:
@@ -371,7 +395,7 @@ class BodyPrinter:
             self._line(f"{half_function('store', lanes)}({text}, 0, (half *)&{bits});")
             self._line(f"vstore{lanes}({bits}, 0, {self._half_bits(op)});")
         elif dtype == FLOAT16:
-            function = half_function("store", lanes, self._aligned_half(op))
+            function = self._half_function("store", op, lanes)
             self._line(f"{function}({text}, 0, {self._address(op)});")
         elif lvalue := self._lvalue(op, stored):
             self._line(f"{lvalue} = {text};")
@@ -380,9 +404,6 @@ class BodyPrinter:
 
     def _half_bits(self, op: opencl.AccessOp) -> str:
         return f"({self._pointer(buffer_type_of(op.buffer), 'ushort')})({self._address(op)})"
-
-    def _aligned_half(self, op: opencl.AccessOp) -> bool:
-        return op.aligned is not None and self._target.kind != "cpu"
 
     def _prefetch(self, op: opencl.PrefetchOp) -> None:
         if buffer_type_of(op.buffer).access.data in ("read", "write"):
@@ -394,7 +415,9 @@ class BodyPrinter:
     def _read_image(self, op: opencl.ReadImageOp) -> None:
         sampler = "" if op.inside is not None else f"{self._preamble.use_sampler()}, "
         arguments = f"{self._text(op.image)}, {sampler}{self._coordinates(op)}"
-        self._define(op.result, f"read_imagef({arguments})")
+        is_bits = dtype_of(op.result) == UINT16
+        function = self._preamble.use_texel_bits() if is_bits else "read_imagef"
+        self._define(op.result, f"{function}({arguments})")
 
     def _write_image(self, op: opencl.WriteImageOp) -> None:
         image, value = self._text(op.image), self._text(op.value)

@@ -5,14 +5,21 @@ from functools import lru_cache, partial, reduce
 
 import numpy as np
 from numpy.typing import DTypeLike
-from xdsl.dialects.builtin import IntAttr, StringAttr, TensorType, UnitAttr, i32
+from xdsl.dialects.builtin import IntAttr, StringAttr, TensorType, UnitAttr, f16, i32
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from clmlc.dialects import opencl
 from clmlc.dialects.dtypes import DType
 from clmlc.dialects.opencl.builder import HALF_FORMAT, Index, ValueBuilder
 from clmlc.dialects.opencl.memory import TEXEL
-from clmlc.dialects.opencl.types import argument_type, buffer_type_of, lanes_of, value_type
+from clmlc.dialects.opencl.types import (
+    FLOAT16,
+    UINT16,
+    argument_type,
+    buffer_type_of,
+    lanes_of,
+    value_type,
+)
 from clmlc.dialects.opencl.values import constant_number
 from clmlc.dialects.sizes import (
     Size,
@@ -22,6 +29,10 @@ from clmlc.dialects.sizes import (
 from clmlc.dialects.sizes.algebra import Compound, Factor
 from clmlc.dialects.tensors import arithmetic_dtype, element_type
 from clmlc.errors import Error
+
+_READ_ONLY_HALVES = [
+    kind(f16, StringAttr("read")) for kind in (opencl.BufferType, opencl.ImageType)
+]
 
 
 class KernelBuilder(ValueBuilder):
@@ -148,6 +159,33 @@ class KernelBuilder(ValueBuilder):
         """Orders the work-group's accesses to local memory, and to global memory if asked."""
         properties = {"global_memory": UnitAttr()} if global_memory else {}
         self._block.add_op(opencl.BarrierOp.create(properties=properties))
+
+    def half_mad(self, a: SSAValue, b: SSAValue, sums: SSAValue) -> SSAValue:
+        """Of two floats and of the bits of halves, which is also what it gives."""
+        factors = [self.broadcast(self._half_bits(x), lanes_of(sums)) for x in (a, b)]
+        return self._pure(opencl.HalfMadOp, (*factors, sums), sums.type)
+
+    def _half_bits(self, value: SSAValue) -> SSAValue:
+        """What was read from halves is read again as bits, which spares two conversions."""
+        op, type_ = value.owner, value_type(UINT16, lanes_of(value))
+        match op:
+            case opencl.ConstantOp():
+                with np.errstate(over="ignore"):
+                    return self.constant(
+                        np.float16(op.number).view(UINT16), UINT16, lanes_of(value)
+                    )
+            case opencl.ExtractOp():
+                return self.extract(self._half_bits(op.input), op.start.data, lanes_of(value))
+            case opencl.BroadcastOp():
+                return self.broadcast(self._half_bits(op.input), lanes_of(value))
+            case opencl.PackOp():
+                return self.pack([self._half_bits(part) for part in op.parts])
+            case opencl.ApplyOp() if op.function.data == "select":
+                return self.apply("select", op.inputs[0], *map(self._half_bits, op.inputs[1:]))
+            case opencl.LoadOp() | opencl.ReadImageOp() if op.operands[0].type in _READ_ONLY_HALVES:
+                return self._pure(type(op), op.operands, type_, op, dict(op.properties))
+            case _:
+                return self.bitcast(value, FLOAT16, UINT16)
 
     def shuffle(self, value: SSAValue, mask: int, scratch: SSAValue) -> SSAValue:
         """`value` as the work-item has it whose number differs in the bit `mask`."""

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from math import gcd, prod
+from math import prod
 from typing import cast
 
 from xdsl.dialects.builtin import TensorType
@@ -11,9 +11,9 @@ from xdsl.ir import Attribute
 
 from clmlc._common.rounding import aligned, ceil_div
 from clmlc.dialects import compute, opencl
-from clmlc.dialects.compute.body import Stage
+from clmlc.dialects.compute.body import Body, Stage
 from clmlc.dialects.compute.formula import Apply, Expr, walk, word_products
-from clmlc.dialects.compute.index import Index, unflatten
+from clmlc.dialects.compute.index import Index, open_conditions, unflatten
 from clmlc.dialects.compute.kernel import Kernel
 from clmlc.dialects.compute.layout import Layout
 from clmlc.dialects.sizes import (
@@ -83,10 +83,19 @@ def generate(
         ]
 
     reads, writes = (cast(list[TensorType[Attribute]], x) for x in (kernel.reads, kernel.writes))
-    builder = KernelBuilder(name, reads, [*writes, *workspaces], (items,), symbols)
+    size = _in_whole_waves(body, items, groups, target)
+    builder = KernelBuilder(name, reads, [*writes, *workspaces], (size,), symbols)
     indices = Indices(builder)
-    group = indices.bind(builder.group_id(0), groups)
-    item = indices.bind(builder.local_id(0), items)
+    number = None
+    if size == items:
+        group = indices.bind(builder.group_id(0), groups)
+        item = indices.bind(builder.local_id(0), items)
+    else:
+        number = indices.bind(builder.global_id(0), aligned(groups * items, size))
+        group, item = (
+            indices.bind(indices.value(x), n)
+            for x, n in ((number // items, groups), (number % items, items))
+        )
     handles = list(builder.arguments[: len(reads) + len(writes)])
     for layout, slab in zip(scratch, slabs, strict=True):
         if workspaces:
@@ -100,12 +109,11 @@ def generate(
         for (tensor, layout), handle in zip(kernel.layouts.items(), handles, strict=True)
     }
 
-    shuffle_width = gcd(items, target.wave_size) if SHUFFLES in target.features else 1
-    emitter = partial(StageEmitter, indices, memories, LocalMemory(builder), shuffle_width)
+    emitter = partial(StageEmitter, indices, memories, LocalMemory(builder), target)
 
     def grid_point(turn: Index, _: Values) -> None:
-        number = indices.bind(indices.value(group * turns + turn), points)
-        place = unflatten(number, [axis.extent for axis in body.grid])
+        point = indices.bind(indices.value(group * turns + turn), points)
+        place = unflatten(point, [axis.extent for axis in body.grid])
         grid = dict(zip(body.grid, place, strict=True))
         for stage in body.stages:
             emitter(stage, grid, Index.of(0), item).emit()
@@ -116,9 +124,20 @@ def generate(
         stop = (points - group * turns).clamp(0, turns) if groups * turns != points else None
         indices.loop(turns, (), grid_point, stop=stop, unroll=1)
     else:
-        emitter(body.stages[0], {}, group, item).emit()
+        exists = open_conditions([groups * items - 1 - number] if number is not None else [])
+        indices.branch(exists, emitter(body.stages[0], {}, group, item).emit)
     flops = points * sum(map(_flops, body.stages))
-    return GeneratedKernel(builder.finish(), (groups * items,), (items,), tuple(workspaces), flops)
+    grid = (groups * items if size == items else aligned(groups * items, size),), (size,)
+    return GeneratedKernel(builder.finish(), *grid, tuple(workspaces), flops)
+
+
+def _in_whole_waves(body: Body, items: int, groups: int, target: Target) -> int:
+    """The size of a real work-group. Work-items that share nothing can be dealt out afresh."""
+    schedule = body.stages[0].schedule
+    if body.is_grouped or schedule.needs_barriers or items == 1 or groups == 1:
+        return items
+    size = aligned(items, target.wave_size)
+    return size if size <= target.max_work_group else items
 
 
 def _reads_results(kernel: Kernel) -> bool:

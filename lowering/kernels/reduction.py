@@ -7,6 +7,7 @@ from itertools import product
 
 from xdsl.ir import SSAValue
 
+from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import (
     Apply,
@@ -14,18 +15,21 @@ from clmlc.dialects.compute.formula import (
     Load,
     Reduce,
     Where,
+    const,
     identity,
     loads,
+    sums_in_halves,
     walk,
     word_products,
 )
 from clmlc.dialects.compute.index import Axis, Index
-from clmlc.dialects.compute.schedule import team_place
-from clmlc.dialects.opencl.types import lanes_of
+from clmlc.dialects.compute.schedule import HALF_RUN, team_place
+from clmlc.dialects.opencl.types import UINT16, lanes_of
 from clmlc.dialects.sizes import typical
+from clmlc.dialects.tensors import dtype_of
 from clmlc.lowering.kernels.diagonals import Block, steps_while
 from clmlc.lowering.kernels.indices import LANE, Values, lane_axis
-from clmlc.lowering.kernels.long_sums import Part, sum_in_parts
+from clmlc.lowering.kernels.long_sums import Part, add_run, sum_in_parts
 from clmlc.lowering.kernels.matrix import MatrixReduction
 from clmlc.lowering.kernels.prefetch import prefetch_next_panel
 from clmlc.lowering.kernels.staging import StagedReduction
@@ -35,6 +39,8 @@ from clmlc.lowering.kernels.values import Evaluator, Point, conditions_at, site_
 
 _UNROLLED_TERMS = 128
 """The driver is asked to unroll the innermost loop to about this many terms."""
+_SHORTEST_HALF_RUN = 8
+"""With fewer terms, adding their sum to a float costs what half arithmetic saves."""
 _UNROLLED_TERMS_ALONE = 32
 """In a lone work-item, as on a CPU. Given more, LLVM loads so far ahead that accumulators spill."""
 
@@ -92,6 +98,7 @@ class _Nest:
         self._evaluator, self._indices = evaluator, evaluator.indices
         self._node, self._schedule, self._tile, self._points = node, schedule, tile, points
         self._identity = identity(node.kind, node.dtype)
+        self._in_halves = sums_in_halves(node)
         # With no operand shared between points, as in a depthwise convolution, finishing one point
         # before the next keeps only a sliding window of inputs in registers.
         tiled = {axis for axis in node.axes if len({point[axis] for point in points}) > 1}
@@ -151,8 +158,9 @@ class _Nest:
 
         run = partial(self._run, loop, inner, at, term)
         members = self._schedule.team if loop.shared else 1
-        extents = [each.extent for each in inner]
-        return sum_in_parts(self._indices, self._node, totals, run, loop.extent, extents, members)
+        extents = [ceil_div(x.extent, self._schedule.team if x.shared else 1) for x in inner]
+        sizes = loop.extent, extents, members
+        return sum_in_parts(self._indices, self._node, totals, run, *sizes, self._in_halves)
 
     def _run(
         self,
@@ -267,6 +275,10 @@ class _Nest:
             for loop, counter in zip(loops, counters, strict=True):
                 step[loop.axis] += counter * loop.scale
             steps.append(step)
+        is_run = self._in_halves and _SHORTEST_HALF_RUN <= len(steps) <= HALF_RUN
+        if is_run and dtype_of(totals[0]) != UINT16:
+            run = partial(self._accumulate, loops, at, term)
+            return add_run(self._evaluator.builder, run, totals, in_halves=True)
         if self._schedule.prefetch:
             for step in steps:
                 prefetch_next_panel(self._evaluator, self._node, self._schedule, self._tile, step)
@@ -277,9 +289,16 @@ class _Nest:
         self._evaluator.choose_sides(sites)
         totals = list(totals)
         for (slot, _), site in zip(order, sites, strict=True):
-            value = self._evaluator.value(*site)
-            totals[slot] = self._evaluator.builder.apply(self._node.kind, value, totals[slot])
+            totals[slot] = self._with_term(totals[slot], *site)
         return totals
+
+    def _with_term(self, total: SSAValue, term: Expr, point: Point) -> SSAValue:
+        builder, value = self._evaluator.builder, self._evaluator.value
+        if dtype_of(total) == self._node.dtype:
+            return builder.apply(self._node.kind, value(term, point), total)
+        is_product = isinstance(term, Apply) and term.function == "half_mul"
+        a, b = term.operands if is_product else (term, const(1, term.dtype))
+        return builder.half_mad(value(a, point), value(b, point), total)
 
     def _combine_lanes(self, total: SSAValue) -> SSAValue:
         builder = self._evaluator.builder

@@ -23,6 +23,7 @@ from clmlc.lowering.kernels.memory import KernelMemory
 from clmlc.lowering.kernels.reduction import emit_reduction
 from clmlc.lowering.kernels.tile import Tile
 from clmlc.lowering.kernels.values import Evaluator, Point
+from clmlc.target import Target
 
 _CHEAP = 8
 """Instructions for each point that are not worth a branch."""
@@ -48,14 +49,14 @@ class StageEmitter:
         indices: Indices,
         memories: Mapping[Hashable, KernelMemory],
         local_memory: LocalMemory,
-        shuffle_width: int,
+        target: Target,
         stage: Stage,
         grid: Point,
         group: Index,
         item: Index,
     ) -> None:
         self._indices, self._stage, self._grid, self._item = indices, stage, grid, item
-        self._local_memory, self._shuffle_width = local_memory, shuffle_width
+        self._local_memory, self._target = local_memory, target
         self._schedule = schedule = stage.schedule
         widen = schedule.unroll > 0 and schedule.width % TEXEL_LANES == 0
         self._evaluator = Evaluator(indices, memories, widen)
@@ -154,12 +155,12 @@ class StageEmitter:
         corner = {position.axis: position.corner for position in positions}
         places = product(*(position.offsets for position in ordered))
         offsets = tuple(dict(zip(axes, place, strict=True)) for place in places)
-        sharing = self._local_memory, self._shuffle_width
+        sharing = self._local_memory, self._target
         return Tile(tuple(points), tuple(owned), turns, *seat, corner, offsets, *sharing)
 
     def _compute(self, positions: Sequence[_Position]) -> None:
         tile, stage = self._tile(positions), self._stage
-        has_barriers = self._schedule.team > 1 or self._schedule.staged or self._schedule.matrix
+        has_barriers = self._schedule.needs_barriers
         is_costly = stage.reductions or arithmetic_cost(stage.nodes) > _CHEAP
         needed = Block.of(stage, tile).unmasked_if(stage) if is_costly and not has_barriers else []
         masked = partial(self._lead, partial(self._store, tile, lambda value: value.operands[-1]))

@@ -8,11 +8,13 @@ from xdsl.ir import SSAValue
 
 from clmlc.dialects.compute.index import Index, open_conditions
 from clmlc.dialects.compute.schedule import Schedule
+from clmlc.dialects.compute.staging import team_scalars
 from clmlc.dialects.opencl.types import FLOAT32, INT32, lanes_of
 from clmlc.dialects.tensors import dtype_of
 from clmlc.lowering.kernels.builder import KernelBuilder
 from clmlc.lowering.kernels.indices import Indices, Values
 from clmlc.lowering.kernels.tile import Tile
+from clmlc.target import SHUFFLES
 
 _FAN_IN = 8
 """Values combined between barriers."""
@@ -32,14 +34,20 @@ def combine_across_team(
         )
     if members == schedule.team:
         return partials
-    return _through_memory(indices, kind, partials, schedule.team // members, schedule.items, tile)
+    count = team_scalars(tile.target) // lanes_of(partials[0])
+    batches = (partials[start : start + count] for start in range(0, len(partials), count))
+    sizes = schedule.team // members, schedule.items
+    return [x for batch in batches for x in _through_memory(indices, kind, batch, *sizes, tile)]
 
 
 def _members_in_a_wave(partials: Values, schedule: Schedule, tile: Tile) -> int:
     scalars, stride = sum(map(lanes_of, partials)), tile.member_stride
     if dtype_of(partials[0]) not in (FLOAT32, INT32) or scalars > _MOST_SHUFFLED:
         return 1
-    return 1 if tile.shuffle_width % stride else gcd(tile.shuffle_width // stride, schedule.team)
+    width = (
+        gcd(tile.item.high + 1, tile.target.wave_size) if SHUFFLES in tile.target.features else 1
+    )
+    return 1 if width % stride else gcd(width // stride, schedule.team)
 
 
 def _shuffled(

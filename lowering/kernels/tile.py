@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from clmlc.dialects.compute.index import Axis, Index
 from clmlc.lowering.kernels.local_memory import LocalMemory
+from clmlc.target import Target
 
 
 @dataclass(frozen=True)
@@ -26,5 +27,4 @@ class Tile:
     offsets: tuple[Mapping[Axis, Index], ...]
     """Each point's place in that block, if the tiles are interleaved."""
     local_memory: LocalMemory
-    shuffle_width: int
-    """How many neighbouring work-items can exchange values in registers."""
+    target: Target

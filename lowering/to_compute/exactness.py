@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from xdsl.ir import Operation
 
+from clmlc.dialects import device, graph
 from clmlc.dialects.compute import formula
 from clmlc.dialects.compute.formula import Apply, Expr, Reduce
 from clmlc.dialects.numerics import Inexact, allows
+from clmlc.dialects.tensors import dtype_of
 from clmlc.passes.graph.kinds import PRODUCTS
+from clmlc.target import HALF_COMPUTE
 
 _EXACT_FORMS = {
     Inexact.CONTRACTION: ("mul",),
@@ -33,11 +37,12 @@ class Exactness:
             for function in functions
         )
         term = "mul" if allows(op, Inexact.WINOGRAD) else "direct_mul"
+        term = "half_mul" if _sums_in_halves(op) else term
         return Exactness(exact, isinstance(op, PRODUCTS), term)
 
     @property
     def changes_anything(self) -> bool:
-        return bool(self._exact)
+        return bool(self._exact) or self._term == "half_mul"
 
     def __call__(self, node: Expr) -> Expr:
         if isinstance(node, Apply) and node.function in self._exact and node.dtype.kind == "f":
@@ -48,5 +53,17 @@ class Exactness:
 
     def _as_term(self, node: Expr) -> Expr:
         """A convolution or a matrix product may always fuse a term with its own sum."""
-        is_product = isinstance(node, Apply) and node.function == "exact_mul"
+        replaced = ("exact_mul", "mul") if self._term == "half_mul" else ("exact_mul",)
+        is_product = isinstance(node, Apply) and node.function in replaced
         return Apply(self._term, node.operands) if is_product else node
+
+
+def _sums_in_halves(op: Operation) -> bool:
+    """A CPU has no faster half arithmetic."""
+    return (
+        isinstance(op, graph.ConvolutionOp | graph.MatmulOp)
+        and dtype_of(op.result) == np.float16
+        and device.precision_of(op) == HALF_COMPUTE
+        and device.target_of(op).kind == "gpu"
+        and allows(op, Inexact.HALF_SUMS)
+    )

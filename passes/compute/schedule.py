@@ -99,7 +99,7 @@ def with_schedules(kernel: Kernel, schedules: Sequence[Schedule], target: Target
     stages = tuple(replace(stage, schedule=schedule) for stage, schedule in pairs)
     for stage in stages:
         verify_schedule(stage, kernel)
-        if local_bytes(stage, stage.schedule) > target.local_memory_bytes:
+        if local_bytes(stage, stage.schedule, target) > target.local_memory_bytes:
             raise VerifyException(f"{target.name} has less local memory")
     return replace(kernel, body=Body(stages, kernel.body.grid))
 

@@ -1,4 +1,4 @@
-"""Stores float32 tensors as half. Kernels still compute and accumulate in float32."""
+"""Stores float32 tensors as half. Only "fp16-compute" changes how kernels compute."""
 
 from dataclasses import dataclass
 
@@ -54,12 +54,12 @@ class LowerPrecision(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if self.precision not in PRECISIONS:
-            raise Error(f"unknown precision {self.precision!r}; choose {' or '.join(PRECISIONS)}")
-        if self.precision == "fp16":
+            raise Error(f"unknown precision {self.precision!r}; choose {', '.join(PRECISIONS)}")
+        if self.precision != "fp32":
             set_precision(op, self.precision)
         for function in unpartitioned_functions(op):
             ops = list(function.body.ops)
-            hazards = half_hazards(ops) if self.precision == "fp16" else None
+            hazards = half_hazards(ops) if self.precision != "fp32" else None
             if hazards is not None:
                 hazards |= dict.fromkeys(appends(function), "it appends to state")
             retypings = {each: _retyping(each, hazards) for each in ops}

@@ -22,7 +22,7 @@ from clmlc.passes.device.annotations import (
     unpartitioned_functions,
 )
 from clmlc.passes.device.registry import BackendPass
-from clmlc.target import PRECISIONS
+from clmlc.target import STORAGE_PRECISIONS
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class _Pin:
 
     @property
     def key(self) -> str:
-        return PINNED_PRECISION if self.choice in PRECISIONS else PINNED_BACKEND
+        return PINNED_PRECISION if self.choice in STORAGE_PRECISIONS else PINNED_BACKEND
 
     def __str__(self) -> str:
         return f"{self.subject}={self.choice}"
@@ -63,7 +63,7 @@ class ApplyPins(BackendPass):
                 set_text(member, PINNED_BACKEND, placement.device)
         if not self.pins:
             return
-        choices = [*self.by_priority(), *PRECISIONS]
+        choices = [*self.by_priority(), *STORAGE_PRECISIONS]
         by_subject: dict[str, list[_Pin]] = defaultdict(list)
         for text in self.pins:
             for pin in _parse(text, choices):

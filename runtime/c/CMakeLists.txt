@@ -45,7 +45,7 @@ add_library(clmlc
             src/files.c src/formulas.c src/load.c src/memory.c src/native.c src/profile.c
             src/programs.c src/resources.c src/room.c src/session.c src/signatures.c src/support.c
             src/validation.c src/variants.c src/weights.c
-            src/json.c src/self_test.c src/spellings.c src/state.c src/ties.c)
+            src/json.c src/pinned.c src/self_test.c src/spellings.c src/state.c src/ties.c)
 target_include_directories(clmlc PUBLIC include)
 target_include_directories(clmlc SYSTEM PRIVATE "${khronos_include}")
 target_link_libraries(clmlc PRIVATE ${CMAKE_DL_LIBS})

@@ -17,6 +17,18 @@ class Family:
     """For models whose name hides their generation, the number of one that is like them."""
     understates_work_groups: bool = False
     """Its driver runs larger groups than CL_KERNEL_WORK_GROUP_SIZE says."""
+    has_slow_sub_buffers: bool = False
+    """Its driver takes longer over a launch for each part that an argument's buffer has."""
+    first_flush: int = 0
+    flush_period: int = 0
+    """Its driver holds launches back until a flush. One follows this many launches of a run, and
+    then each so many more. 0 stands for none."""
+
+    def flushes_after(self, launches: int) -> bool:
+        beyond = launches - self.first_flush
+        return beyond == 0 or (
+            beyond > 0 and self.flush_period > 0 and beyond % self.flush_period == 0
+        )
 
 
 FAMILIES = (
@@ -25,11 +37,17 @@ FAMILIES = (
         ("adreno", "qualcomm", "freedreno"),
         ("adreno", "fd"),
         {"702": 610, "7c": 635, "8c": 635, "8cx": 690, "a32": 740, "x1": 740, "x2": 840},
+        first_flush=10,
     ),
-    Family("mali", ("mali", "immortalis")),
-    Family("nvidia", ("nvidia",), understates_work_groups=True),
+    Family("mali", ("mali", "immortalis"), first_flush=10, flush_period=24),
+    Family("nvidia", ("nvidia",), understates_work_groups=True, has_slow_sub_buffers=True),
     Family("intel", ("intel",)),
 )
+
+MOST_PINNED_BYTES = 32 << 20
+"""Pinned memory cannot be paged out. A driver copies larger tensors well by itself."""
+MOST_SEPARATE_BYTES = 256 << 20
+"""Where sub-buffers are slow, buffers of their own may take this much more than the arena."""
 
 POCL_PLATFORM = "Portable Computing Language"
 INTEL_PLATFORM = "Intel"

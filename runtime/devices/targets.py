@@ -6,11 +6,11 @@ import pyopencl as cl
 
 from clmlc.runtime.devices.drivers import is_intel_cpu, is_pocl
 from clmlc.runtime.devices.facts import AnyDevice, facts_of
-from clmlc.runtime.devices.families import distance
+from clmlc.runtime.devices.families import distance, family_of
 from clmlc.runtime.devices.loader import device_number
 from clmlc.runtime.devices.processor import Processor, this_processor
 from clmlc.runtime.devices.requirements import Capabilities
-from clmlc.runtime.devices.rules import BUILD_OPTIONS
+from clmlc.runtime.devices.rules import BUILD_OPTIONS, Family
 from clmlc.runtime.instructions.table import INSTRUCTIONS, candidates
 from clmlc.target import NAMED_TARGETS, SHUFFLES, Target
 
@@ -101,6 +101,11 @@ def _instruction_features(device: AnyDevice) -> list[str]:
 def identification(device: AnyDevice) -> str:
     """The text in which to look for a model. Some Adrenos give theirs only in the version."""
     return f"{device.name} {device.version} {device.vendor}".lower()
+
+
+def habits_of(device: AnyDevice) -> Family:
+    """Its family, or one that asks for nothing special."""
+    return (None if is_cpu(device) else family_of(identification(device))) or Family("", ())
 
 
 def gpu_target(identification: str) -> Target:

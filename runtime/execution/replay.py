@@ -10,6 +10,7 @@ import pyopencl as cl
 from clmlc.errors import Error
 from clmlc.runtime.devices.drivers import is_intel_cpu
 from clmlc.runtime.devices.selection import describe
+from clmlc.runtime.devices.targets import habits_of
 from clmlc.runtime.execution.command_buffer import EXTENSION, CommandBuffer, CommandBuffers
 from clmlc.runtime.programs.kernels import BoundLaunch
 
@@ -28,7 +29,7 @@ class Replay:
         if mode not in MODES:
             raise Error(f"unknown replay mode {mode!r}; choose {', '.join(MODES)}")
         self.mode = mode
-        self._queue = queue
+        self._queue, self._habits = queue, habits_of(queue.device)
         # Intel's CPU runtime (2026.2) leaks 2 KB a kernel at each replay, and is no faster for it.
         wanted = mode == "command-buffer" or (mode == "auto" and not is_intel_cpu(queue.device))
         self._api = CommandBuffers.of(queue) if wanted else None
@@ -51,10 +52,10 @@ class Replay:
     def record(self, launches: Sequence[BoundLaunch], *, resizable: bool = False) -> Recording:
         """A `resizable` recording follows changes to the launches' grids."""
         if resizable:
-            return _launch_list(launches)
+            return self._launch_list(launches)
         if self.mode == "command-buffer":
             return self._command_buffer(launches)
-        launch_list = _launch_list(launches)
+        launch_list = self._launch_list(launches)
         if self._api is None or len(launches) < 2:
             return launch_list
         return Race(launch_list, lambda: self._command_buffer(launches), self._queue.finish)
@@ -63,6 +64,19 @@ class Replay:
         for command_buffer in list(self._command_buffers):
             command_buffer.release()
         self._command_buffers.clear()
+
+    def _launch_list(self, launches: Sequence[BoundLaunch]) -> Recording:
+        flush, flushes_after = self._queue.flush, self._habits.flushes_after
+        steps = [(launch, flushes_after(count)) for count, launch in enumerate(launches, 1)]
+
+        def replay() -> None:
+            for launch, flushes in steps:
+                if status := launch.enqueue():
+                    launch.check(status)
+                if flushes:
+                    flush()
+
+        return replay
 
     def _command_buffer(self, launches: Sequence[BoundLaunch]) -> CommandBuffer:
         assert self._api is not None
@@ -105,12 +119,3 @@ class Race:
         self._times[turn].append(self._clock() - start)
         if min(map(len, self._times)) >= TRIALS:
             del self._recordings[0 if min(self._times[1]) < min(self._times[0]) else 1]
-
-
-def _launch_list(launches: Sequence[BoundLaunch]) -> Recording:
-    def replay() -> None:
-        for launch in launches:
-            if status := launch.enqueue():
-                launch.check(status)
-
-    return replay

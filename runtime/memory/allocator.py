@@ -11,7 +11,7 @@ import pyopencl as cl
 from clmlc._common.rounding import aligned
 from clmlc._common.storage import ARENA_ALIGNMENT
 from clmlc.errors import Error
-from clmlc.runtime.devices.targets import has_own_memory, is_cpu
+from clmlc.runtime.devices.targets import habits_of, has_own_memory, is_cpu
 from clmlc.runtime.dtypes import Array
 from clmlc.runtime.layouts import as_stored, row_major, stored_bytes
 from clmlc.runtime.memory.pinned import PinnedCopies
@@ -53,6 +53,7 @@ class Allocator:
         self.alignment: int = max(ARENA_ALIGNMENT, queue.device.mem_base_addr_align // 8)
         """Of the parts of a buffer, in bytes."""
         self.shares_memory = is_cpu(queue.device) and self._host_memory_is_coherent()
+        self.avoids_parts = habits_of(queue.device).has_slow_sub_buffers
         self.pinned = PinnedCopies(queue) if has_own_memory(queue.device) else None
 
     def buffer(self, size: int) -> Memory:

@@ -7,10 +7,9 @@ import numpy as np
 import pyopencl as cl
 
 from clmlc._common.rounding import aligned
+from clmlc.runtime.devices.rules import MOST_PINNED_BYTES
 from clmlc.runtime.dtypes import Array
 
-MOST_BYTES = 32 << 20
-"""Pinned memory cannot be paged out. A driver copies larger tensors well by itself."""
 _LEAST_BYTES = 1 << 20
 _ALIGNMENT = 256
 
@@ -48,12 +47,12 @@ class PinnedCopies:
 
     def _take(self, sizes: Sequence[int]) -> list[Array] | None:
         total = sum(aligned(size, _ALIGNMENT) for size in sizes)
-        if total > MOST_BYTES:
+        if total > MOST_PINNED_BYTES:
             return None
         if (needed := self._used + total) > self._room.size:
             self._wait()
-            if self._room.size < MOST_BYTES:
-                self._room = self._pin(min(max(2 * needed, _LEAST_BYTES), MOST_BYTES))
+            if self._room.size < MOST_PINNED_BYTES:
+                self._room = self._pin(min(max(2 * needed, _LEAST_BYTES), MOST_PINNED_BYTES))
         parts: list[Array] = []
         for size in sizes:
             parts.append(self._room[self._used : self._used + size])

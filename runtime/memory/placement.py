@@ -4,6 +4,7 @@ import pyopencl as cl
 
 from clmlc._common.rounding import aligned
 from clmlc._common.storage import TEXEL_LANES
+from clmlc.runtime.devices.rules import MOST_SEPARATE_BYTES
 from clmlc.runtime.devices.targets import image_alignment
 from clmlc.runtime.dtypes import dtype_named
 from clmlc.runtime.memory.allocator import Allocator, Memory
@@ -18,13 +19,16 @@ def allocate_tensors(plan: Plan, allocator: Allocator, device: cl.Device) -> dic
     arena_bytes = plan.arena_bytes_with_images if overlay else plan.arena_bytes
     arena_bytes += max((moved - planned for planned, moved in offsets.items()), default=0)
     # An empty tensor at the very end still needs a byte to be a sub-buffer.
-    arena = allocator.buffer(arena_bytes + 1)
+    separate = _separate_buffers(plan, allocator) if allocator.avoids_parts and not overlay else {}
+    arena = allocator.buffer(0 if separate else arena_bytes + 1)
     distinct: dict[object, Memory] = {}
 
     def place(tensor: StoredTensor) -> Memory:
         texture = tensor.texture
         if tensor.storage != "arena":
             return allocator.buffer(tensor.nbytes)
+        if texture is None and separate:
+            return separate[tensor.offset]
         if texture is None:
             key: object = (tensor.offset, tensor.nbytes)
             if key not in distinct:
@@ -47,6 +51,17 @@ def allocate_tensors(plan: Plan, allocator: Allocator, device: cl.Device) -> dic
         for index, tensor in enumerate(plan.tensors)
         if tensor.storage not in ("constant", "host")
     }
+
+
+def _separate_buffers(plan: Plan, allocator: Allocator) -> dict[int, Memory]:
+    """One for each planned offset, which keeps a view with its source; or none, if too large."""
+    sizes: dict[int, int] = {}
+    for tensor in plan.tensors:
+        if tensor.storage == "arena" and tensor.texture is None:
+            sizes[tensor.offset] = max(sizes.get(tensor.offset, 0), tensor.nbytes)
+    if sum(sizes.values()) > plan.arena_bytes + MOST_SEPARATE_BYTES:
+        return {}
+    return {offset: allocator.buffer(size) for offset, size in sizes.items()}
 
 
 def aligned_offsets(plan: Plan, alignment: int, image_pixels: int | None) -> dict[int, int]:

@@ -90,7 +90,9 @@ class Weights:
         for key, size in sizes.items():
             if self._padded(size) > room:
                 slabs.append({})
-                room = min(_SLAB_BYTES, self._allocator.largest)
+                room = (
+                    0 if self._allocator.avoids_parts else min(_SLAB_BYTES, self._allocator.largest)
+                )
             slabs[-1][key] = size
             room -= self._padded(size)
         return slabs
@@ -101,7 +103,7 @@ class Weights:
         offset = 0
         for key, size in sizes.items():
             array = plan.constants[key.constant]
-            parts[key] = part = slab.part(offset, size)
+            parts[key] = part = slab if self._allocator.avoids_parts else slab.part(offset, size)
             self._write(part, array)
             offset += self._padded(size)
         return parts

@@ -9,7 +9,10 @@ from clmlc._common.spelling import respelled
 from clmlc.errors import Error
 
 KIB = 1024
-PRECISIONS = ("fp32", "fp16")
+STORAGE_PRECISIONS = ("fp32", "fp16")
+HALF_COMPUTE = "fp16-compute"
+"""As "fp16", and a GPU also multiplies, and sums a few terms, in half arithmetic."""
+PRECISIONS = (*STORAGE_PRECISIONS, HALF_COMPUTE)
 
 DOT_PRODUCTS = frozenset({"dot4_small", "dot4_us", "dot4_ss"})
 """The features that say which of these functions a device has an instruction for."""
@@ -60,6 +63,8 @@ class Rates:
     matrix_instructions: float = 8.0
     """What a product of two blocks of 16 by 16 halves counts as."""
     access_instructions: float = 9.0
+    texel_effort: float = 1.0
+    """An access to a texture, which needs no address, as a share of one to a buffer."""
     guard_instructions: float = 3.7
     bounds_instructions: float = 11.0
     spill_instructions: float = 0.5
@@ -210,7 +215,17 @@ _ADRENO = Target(
     vector_bool_loads=False,
     clml_version=3,
     # Fitted to what Mesa's compiler allocates. Beyond 96 registers, fewer than 8 waves fit.
-    rates=Rates(max_registers=96, spare_registers=16, written_terms=32, loads_per_term=0.45),
+    rates=Rates(
+        access_instructions=14,
+        texel_effort=0.3,
+        spill_instructions=2,
+        local_memories=1,
+        register_file=96 << 10,
+        max_registers=96,
+        spare_registers=16,
+        written_terms=32,
+        loads_per_term=0.45,
+    ),
 )
 _NVIDIA = Target(
     "nvidia",

@@ -47,6 +47,7 @@ static cl_ulong number_for(cl_device_info query) {
     case CL_DEVICE_MAX_WORK_GROUP_SIZE: return fake.max_work_group;
     case CL_DEVICE_MAX_MEM_ALLOC_SIZE: return FAKE_LARGEST_BUFFER;
     case CL_DEVICE_MEM_BASE_ADDR_ALIGN: return 8 * part_alignment();
+    case 0x1035: return true; /* Its memory is the host's. */
     default: return 0;
   }
 }
@@ -206,6 +207,7 @@ bool clmlc_find_devices(const char *libraries, device_list *out, clmlc_error *er
                                       .clEnqueueWriteBuffer = write_buffer,
                                       .clEnqueueCopyBuffer = copy_buffer,
                                       .clEnqueueNDRangeKernel = launch,
+                                      .clFlush = finish,
                                       .clFinish = finish,
                                       .clGetEventProfilingInfo = event_time,
                                       .clReleaseEvent = release_cl_event}};

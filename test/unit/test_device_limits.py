@@ -44,11 +44,11 @@ def pixel_library(tmp_path_factory):
 
 @pytest.fixture
 def run_in_c(runner, pixel_library, default_driver, tmp_path):
-    def run(module, inputs, **settings):
+    def run(module, inputs, *options, **settings):
         module.save(tmp_path / "model.clmlc")
         arguments = tmp_path / "model.clmlc", inputs, tmp_path, "--opencl", pixel_library
         real = _library_of(select_device().platform)
-        return exported.run(runner, *arguments, REAL_DRIVER=real, **settings)
+        return exported.run(runner, *arguments, *options, REAL_DRIVER=real, **settings)
 
     return run
 

@@ -92,7 +92,9 @@ def test_candidates_are_varied_and_keep_to_the_limits(name):
             for each in found:
                 tried = [*schedules[:position], each, *schedules[position + 1 :]]
                 schedule.with_schedules(default, tried, target)
-                assert scratch + local_bytes(problem.stage, each) <= target.local_memory_bytes
+                assert (
+                    scratch + local_bytes(problem.stage, each, target) <= target.local_memory_bytes
+                )
                 assert target.fast_local_memory or not each.staged
             if problem.is_contraction:
                 assert len({each.items for each in found}) > 1
@@ -109,7 +111,9 @@ def test_the_scheduler_knows_how_much_local_memory_the_generator_takes():
             kernel = schedule.with_schedules(default, [each], target)
             made = generate(compute.KernelOp(kernel, op.inputs), "product", target).kernel
             arrays = [x for x in made.body.block.ops if isinstance(x, opencl.ArrayOp)]
-            assert 4 * sum(x.count.data for x in arrays) == local_bytes(kernel.body.stages[0], each)
+            assert 4 * sum(x.count.data for x in arrays) == local_bytes(
+                kernel.body.stages[0], each, target
+            )
     assert {(True, True), (False, True)} <= kinds
 
 

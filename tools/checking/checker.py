@@ -70,7 +70,7 @@ class _Checker:
                 "compiled from; add --onnx MODEL.onnx, or check --against another device"
             )
         self.feeds = feeds_for(session.get_inputs(), arguments)
-        self._is_half = session.plan_for(self.feeds).precision == "fp16"
+        self._is_half = session.plan_for(self.feeds).precision != "fp32"
         if self._against == FP32 and not self._is_half and self._can_recompile:
             raise Error("--against fp32 would compare the model with itself; add --precision fp16")
         default = HALF_TOLERANCE if self._is_half else None

@@ -93,5 +93,5 @@ def _chosen(dump: Dump, name: str | None) -> list[DumpedRegion]:
 
 
 def _tolerance(given: float | None, *dumps: Dump) -> float | None:
-    has_halves = any(dump.precision == "fp16" for dump in dumps)
+    has_halves = any(dump.precision != "fp32" for dump in dumps)
     return HALF_TOLERANCE if given is None and has_halves else given

@@ -14,6 +14,8 @@ def device_rules_header() -> str:
     )
     macros = {
         "FAMILIES": map(_family, rules.FAMILIES),
+        "MOST_PINNED_BYTES": [str(rules.MOST_PINNED_BYTES)],
+        "MOST_SEPARATE_BYTES": [str(rules.MOST_SEPARATE_BYTES)],
         "POCL_PLATFORM": [c_text.string(rules.POCL_PLATFORM)],
         "INTEL_PLATFORM": [c_text.string(rules.INTEL_PLATFORM)],
         "BUILD_OPTIONS": options,
@@ -39,6 +41,9 @@ def _family(family: rules.Family) -> str:
             _texts(family.model_prefixes),
             "(const model_alias[])" + c_text.braces([*aliases, "{NULL, 0}"]),
             str(family.understates_work_groups).lower(),
+            str(family.has_slow_sub_buffers).lower(),
+            family.first_flush,
+            family.flush_period,
         ]
     )
 

@@ -58,7 +58,7 @@ def save_unshrunk(
 
 def _case(seed: int, keywords: Mapping[str, Any], variable: bool) -> Case:
     """ONNX Runtime can refuse a graph though it ran each node alone. Another then stands in."""
-    half = keywords.get("precision") == "fp16"
+    half = keywords.get("precision") not in (None, "fp32")
     case = (variable_case if variable else random_case)(seed, half=half)
     try:
         _ = case.expected

@@ -21,7 +21,7 @@ class Failure:
 
 def find_failure(case: Case, **keywords: Any) -> Failure | None:
     """Compares the constant folder, the kernels and ONNX Runtime with each other."""
-    tolerance = HALF_TOLERANCE if keywords.get("precision") == "fp16" else None
+    tolerance = HALF_TOLERANCE if keywords.get("precision") not in (None, "fp32") else None
     expected = case.expected
     try:
         folded = evaluate(import_model(case.frozen().model, {}), [])

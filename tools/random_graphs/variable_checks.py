@@ -29,7 +29,7 @@ class PoisonedSession(clmlc.InferenceSession):
 
 def check_sizes(case: Case, ranges: bool, **keywords: Any) -> tuple[Failure | None, bool]:
     """Runs every size in one session. Also says whether variable kernels ran at two or more."""
-    tolerance = HALF_TOLERANCE if keywords.get("precision") == "fp16" else None
+    tolerance = HALF_TOLERANCE if keywords.get("precision") not in (None, "fp32") else None
     runs = list(zip(case.all_feeds, case.all_expected, strict=True))
     varied: set[object] = set()
     place = "opening"

@@ -45,7 +45,7 @@ def matrix_schedules(problem: Problem) -> Iterator[Schedule]:
             own = ceil_div(steps, team)
             shape = replace(shape, matrix=_steps_at_once(own, min(most, own)))
             if (
-                local_bytes(problem.stage, shape)
+                local_bytes(problem.stage, shape, target)
                 <= target.local_memory_bytes - RESERVED_LOCAL_BYTES
             ):
                 yield shape

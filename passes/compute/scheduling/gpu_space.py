@@ -70,7 +70,7 @@ class Space:
         return [shape for shape in found if self._fits(shape)]
 
     def _fits(self, schedule: Schedule) -> bool:
-        return local_bytes(self._problem.stage, schedule) <= self._local_bytes
+        return local_bytes(self._problem.stage, schedule, self._target) <= self._local_bytes
 
     def _teams(self, tiles: Tiles, size: int) -> list[int]:
         """The largest few that do not bring far more work-items than the device can hold."""
@@ -97,9 +97,9 @@ class Space:
             widths = powers_of_two(min(problem.units(problem.vector), 4))
             heights = [powers_of_two(min(2 * axis.extent - 1, 8)) for axis in self._rows]
             return [
-                dict(zip((problem.vector, *self._rows), sizes, strict=True))
-                for sizes in product(widths, *heights)
-                if prod(sizes) <= most
+                dict(zip((problem.vector, *self._rows), tile, strict=True))
+                for tile in product(widths, *heights)
+                if prod(tile) <= most
             ]
         axes = [axis for axis in self._order[-3:] if problem.units(axis) >= 4]
         axes = axes if problem.reduced else axes[-1:]
@@ -117,12 +117,18 @@ class Space:
             room //= items
             # A tile of neighbouring windows shares loads. Otherwise coalescing matters more.
             slides = bool(problem.reduced) and not problem.is_contraction and bool(splits)
+            slides |= axis in self._rows and self._reads_textures
             interleaved = items > 1 and tile > 1 and not slides
             splits.append(
                 Split(axis.name, 1 if problem.grouped else blocks, items, tile, interleaved)
             )
         vector = problem.stage.schedule.vector
         return Schedule(vector, problem.lanes, tuple(reversed(splits)), team=team)
+
+    @cached_property
+    def _reads_textures(self) -> bool:
+        """Neighbouring texels share a row and its tests for padding, which saves registers."""
+        return all(self._problem.layouts[load.tensor].is_texture for load in self._problem.operands)
 
     @cached_property
     def _strip(self) -> Axis | None:

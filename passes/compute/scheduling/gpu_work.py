@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
-from clmlc._common.rounding import ceil_div
+from clmlc._common.rounding import aligned, ceil_div
 from clmlc._common.storage import TEXEL_LANES
-from clmlc.dialects.compute.formula import Load, Where, arithmetic_cost, walk
+from clmlc.dialects.compute.formula import Load, Where, arithmetic_cost, sums_in_halves, walk
 from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.compute.matrix import COLUMN_ITEMS, LANES, PAIR_BYTES, ROW_ITEMS
-from clmlc.dialects.compute.schedule import Schedule, team_place
-from clmlc.dialects.compute.staging import local_bytes, panels, steps_of
+from clmlc.dialects.compute.schedule import HALF_RUN, LONGEST_RUN, Schedule, team_place
+from clmlc.dialects.compute.staging import local_bytes, panels, steps_of, team_scalars
 from clmlc.passes.compute import gpu_machine
 from clmlc.passes.compute.gpu_machine import Work
 from clmlc.passes.compute.scheduling.problem import Problem
@@ -28,6 +28,8 @@ class _Access:
     in_lanes: bool
     registers: float
     """A texel arrives as floats, however it is stored."""
+    effort: float
+    """Its instructions, as a share of those for a buffer."""
     guarded: bool = False
     windows: tuple[tuple[str, int, int], ...] = ()
     """Parallel axes along which a window slides, each with its step and its length."""
@@ -68,6 +70,7 @@ class WorkCounter:
         outer += [Load(store.tensor, store.index, store.value.dtype) for store in stage.stores]
         self._outer = [self._summarise(x, x in guarded) for x in outer]
         self._outer_cost = arithmetic_cost(stage.outer_nodes)
+        self._in_halves = any(map(sums_in_halves, stage.reductions))
         self._strip_loads: dict[str, list[tuple[_Access, int]]] = {}
 
     def _summarise(self, load: Load, guarded: bool) -> _Access:
@@ -97,7 +100,9 @@ class WorkCounter:
         registers = nbytes / (itemsize if is_texture else 4)
         # A texture's padding is the sampler's border.
         guarded &= not is_texture
-        return _Access(strides, nbytes, in_lanes, registers, guarded, tuple(sorted(windows)))
+        effort = problem.target.rates.texel_effort if is_texture else 1
+        slides = tuple(sorted(windows))
+        return _Access(strides, nbytes, in_lanes, registers, effort, guarded, slides)
 
     def work(self, schedule: Schedule) -> Work:
         problem, target = self._problem, self._problem.target
@@ -112,13 +117,14 @@ class WorkCounter:
             self._count_direct(schedule, seats, counts)
         if schedule.team > 1:
             rounds = gpu_machine.team_rounds(schedule.team)
-            counts.barriers += rounds + 1
+            batches = ceil_div(points * schedule.lanes, team_scalars(target))
+            counts.barriers += (rounds + 1) * batches
             counts.local_accesses += points * (1 + min(schedule.team, 8) * rounds / 2)
         counts.arithmetic += points * schedule.lanes * self._outer_cost
         counts.waits += 1
         for access in self._outer:
             copies = prod(s.tile for s in schedule.splits if s.axis in access.strides)
-            counts.accesses += copies
+            counts.accesses += copies * access.effort
             counts.lines += copies * self._lines(access, access.nbytes, seats) / schedule.team
             counts.far_bytes += self._block(access, schedule) * access.nbytes
 
@@ -127,15 +133,16 @@ class WorkCounter:
         )
         groups = ceil_div(schedule.groups, target.compute_units)
         groups = _GROUPS_ASSUMED_PER_UNIT if problem.grouped else groups
-        shared = local_bytes(problem.stage, schedule)
+        shared = local_bytes(problem.stage, schedule, target)
         tallies = vars(counts)
         registers, steps = tallies.pop("registers"), tallies.pop("steps")
         resident = gpu_machine.resident_groups(schedule.items, registers, shared, target)
+        has_idle_lanes = problem.grouped or schedule.needs_barriers or groups == 1
         return Work(
             groups=groups,
             turns=turns,
             rounds=ceil_div(groups, resident),
-            items=ceil_div(schedule.items, target.wave_size) * target.wave_size,
+            items=aligned(schedule.items, target.wave_size if has_idle_lanes else 1),
             spills=steps * gpu_machine.spilled(schedule.items, registers, target.rates),
             **tallies,
         )
@@ -163,7 +170,11 @@ class WorkCounter:
         counts.waits += terms / at_once
         counts.steps += terms / TEXEL_LANES
         points = prod(split.tile for split in schedule.splits)
-        counts.arithmetic += terms * points * schedule.lanes * self._problem.term_cost
+        sums = points * schedule.lanes
+        # Halves go at twice the rate, and each of their runs is converted and added.
+        share = 0.5 + 2 / min(terms, HALF_RUN) if self._in_halves else 1
+        counts.arithmetic += terms * sums * self._problem.term_cost * min(share, 1)
+        counts.registers += sums * (0.5 if self._in_halves else terms > LONGEST_RUN)
         for access in self._inner.values():
             widened = schedule.strip in access.strides and schedule.unroll and not access.in_lanes
             each = TEXEL_LANES if widened else 1
@@ -174,11 +185,12 @@ class WorkCounter:
                 if not rolled and not split.interleaved:
                     copies *= _share_of_window(split.tile, step, length)
                 overlap *= _share_of_window(split.tile * split.items, step, length)
-            counts.accesses += terms * copies
+            counts.accesses += terms * copies * access.effort
             counts.guards += terms * copies * access.guarded
             counts.bounds += terms / at_once * copies * each * access.guarded
             counts.lines += terms * copies * self._lines(access, access.nbytes * each, seats)
-            counts.registers += min(at_once * copies * each * access.registers, 64)
+            registers = access.nbytes / 4 if self._in_halves else access.registers
+            counts.registers += min(at_once * copies * each * registers, 64)
             counts.far_bytes += (
                 self._terms * self._block(access, schedule) * access.nbytes * overlap
             )

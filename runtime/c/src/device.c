@@ -4,11 +4,11 @@
 #include <stdio.h>
 
 #include "device_rules.h"
-#include "families.h"
 #include "json.h"
 
 #define NAME_SIZE 255
 #define PROBE_BYTES 4096
+#define HOST_UNIFIED_MEMORY 0x1035
 #define COMPUTE_CAPABILITY_MAJOR_NV 0x4000
 
 typedef struct {
@@ -142,7 +142,7 @@ static void read_names(const found_device *found, device *out) {
            version.text, vendor.text);
   for (char *at = out->offers.identification; *at; at++) *at = (char)tolower((unsigned char)*at);
   const family *own_family = clmlc_family_of(out->offers.identification);
-  out->understates_work_groups = own_family && own_family->understates_work_groups;
+  if (own_family && !is_cpu(found)) out->habits = *own_family;
 }
 
 static void read_limits(const found_device *found, device *out) {
@@ -163,6 +163,7 @@ static void read_limits(const found_device *found, device *out) {
   out->local_memory = query_number(found, CL_DEVICE_LOCAL_MEM_SIZE);
   offers->rounded_division =
       query_number(found, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
+  out->has_own_memory = !is_cpu(found) && !query_number(found, HOST_UNIFIED_MEMORY);
   out->is_sm_80 = has_extension(found, "cl_nv_device_attribute_query") &&
                   query_number(found, COMPUTE_CAPABILITY_MAJOR_NV) >= 8;
   offers->pocl = is_pocl(found);

@@ -3,6 +3,7 @@
 #define CLMLC_DEVICE_H
 
 #include "drivers.h"
+#include "families.h"
 #include "variants.h"
 
 typedef struct {
@@ -18,10 +19,11 @@ typedef struct {
   size_t part_alignment; /* Of the parts of a buffer, in bytes. */
   uint64_t local_memory;
   size_t pitch_alignment, base_alignment; /* In pixels; 0 without images over buffers. */
-  bool understates_work_groups;
+  family habits;                          /* Zeros for a CPU, or a GPU of no known family. */
   bool is_intel_cpu;
-  bool is_sm_80; /* NVIDIA's compute capability 8.0, or later. */
-  bool shares_memory; /* Kernels work on host memory in place. */
+  bool is_sm_80;       /* NVIDIA's compute capability 8.0, or later. */
+  bool has_own_memory; /* As a card has. */
+  bool shares_memory;  /* Kernels work on host memory in place. */
 } device;
 
 /* Opens the best device that `options` allow. `out` starts as zeros, and is always closed. */

@@ -29,8 +29,7 @@ static const char *const system_libraries[] = {
     "/System/Library/Frameworks/OpenCL.framework/OpenCL",
 };
 
-#define ENTRY(name) \
-  { #name, offsetof(cl_icd_dispatch, name) }
+#define ENTRY(name) {#name, offsetof(cl_icd_dispatch, name)}
 
 static const struct {
   const char *name;
@@ -64,6 +63,9 @@ static const struct {
     ENTRY(clEnqueueReadImage),
     ENTRY(clEnqueueWriteImage),
     ENTRY(clEnqueueNDRangeKernel),
+    ENTRY(clEnqueueMapBuffer),
+    ENTRY(clEnqueueUnmapMemObject),
+    ENTRY(clFlush),
     ENTRY(clFinish),
     ENTRY(clGetEventProfilingInfo),
     ENTRY(clReleaseEvent),

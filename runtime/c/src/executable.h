@@ -6,6 +6,7 @@
 
 #include "cache.h"
 #include "native.h"
+#include "pinned.h"
 #include "profile.h"
 #include "room.h"
 #include "signatures.h"
@@ -20,6 +21,7 @@ typedef struct {
   resources owned;
   weights constants;
   state kept;
+  pinned copies;
   cache binaries;
   spellings chosen;
   native_library clml;
@@ -46,6 +48,7 @@ typedef struct {
   native_choice *natives; /* By region. */
   clmlc_tensor *outputs;
   void **copies; /* By output: memory to read it into, unless the caller can see it in place. */
+  const void **fetched; /* By output, and then by check: its bytes in pinned memory, or NULL. */
   clmlc_region *report;
   size_t report_count;
 } executable;

@@ -2,16 +2,24 @@
 #include "executable.h"
 
 bool clmlc_write_inputs(executable *loaded, trace *run, clmlc_error *error) {
+  engine *shared = loaded->shared;
   bool written = true;
   for (size_t i = 0; written && i < given_count(loaded->source); i++) {
     const port *end = &loaded->source->inputs.at[i];
     uint64_t start = run ? clmlc_now_ns() : 0;
     span contents = loaded->inputs[i];
-    written = clmlc_write_buffer(&loaded->shared->on, loaded->places[end->tensor], contents, error);
+    place to = loaded->places[end->tensor];
+    written = (!run && clmlc_send_pinned(&shared->on, &shared->copies, to, contents)) ||
+              clmlc_write_buffer(&shared->on, to, contents, error);
     if (written && run) clmlc_trace_transfer(run, end, true, start);
   }
   clmlc_release_all(&loaded->retired);
   return written;
+}
+
+static bool flushes_after(const family *habits, size_t launches) {
+  if (launches <= habits->first_flush) return launches == habits->first_flush;
+  return habits->flush_period && (launches - habits->first_flush) % habits->flush_period == 0;
 }
 
 static bool launch_kernels(executable *loaded, const region *part, trace *run, clmlc_error *error) {
@@ -27,6 +35,7 @@ static bool launch_kernels(executable *loaded, const region *part, trace *run, c
         launch->global_size.at, group, 0, NULL, run ? &event : NULL);
     if (!clmlc_driver_did(on, status, "launch a kernel", error)) return false;
     if (run) clmlc_trace_launch(run, part, launch, event, enqueued);
+    if (flushes_after(&on->habits, i + 1)) on->api.clFlush(on->queue);
   }
   return true;
 }
@@ -67,6 +76,27 @@ static bool run_regions(executable *loaded, trace *run, clmlc_error *error) {
   return true;
 }
 
+/* Behind the kernels, so that one wait serves for all. */
+static void fetch_results(executable *loaded, bool is_wanted) {
+  const plan *source = loaded->source;
+  engine *shared = loaded->shared;
+  size_t outputs = returned_count(source);
+  for (size_t i = 0; i < outputs + source->checks.count; i++) {
+    size_t number =
+        i < outputs ? source->outputs.at[i].tensor : source->checks.at[i - outputs].tensor;
+    size_t size = i >= outputs ? 1 : loaded->copies[i] ? loaded->outputs[i].bytes : 0;
+    if (!is_wanted || source->tensors.at[number].storage == STORAGE_CONSTANT) size = 0;
+    loaded->fetched[i] =
+        clmlc_fetch_pinned(&shared->on, &shared->copies, loaded->places[number], size);
+  }
+}
+
+static bool read_result(executable *loaded, size_t position, size_t number, void *to, size_t size,
+                        clmlc_error *error) {
+  if (loaded->fetched[position]) return memcpy(to, loaded->fetched[position], size);
+  return clmlc_read_buffer(&loaded->shared->on, loaded->places[number], to, size, error);
+}
+
 static bool pass_checks(executable *loaded, clmlc_error *error) {
   const plan *source = loaded->source;
   for (size_t i = 0; i < source->checks.count; i++) {
@@ -75,8 +105,7 @@ static bool pass_checks(executable *loaded, clmlc_error *error) {
     unsigned char flag = 0;
     if (value->storage == STORAGE_CONSTANT) {
       memcpy(&flag, loaded->shared->contents.constants.at[value->constant].contents.data, 1);
-    } else if (!clmlc_read_buffer(&loaded->shared->on, loaded->places[each->tensor], &flag, 1,
-                                  error)) {
+    } else if (!read_result(loaded, returned_count(source) + i, each->tensor, &flag, 1, error)) {
       return false;
     }
     if (flag) return clmlc_fail(error, CLMLC_ERROR_CHECK, "%s", each->message);
@@ -89,8 +118,7 @@ static bool read_outputs(executable *loaded, trace *run, clmlc_error *error) {
     if (!loaded->copies[i]) continue;
     const port *end = &loaded->source->outputs.at[i];
     uint64_t start = run ? clmlc_now_ns() : 0;
-    if (!clmlc_read_buffer(&loaded->shared->on, loaded->places[end->tensor], loaded->copies[i],
-                           loaded->outputs[i].bytes, error)) {
+    if (!read_result(loaded, i, end->tensor, loaded->copies[i], loaded->outputs[i].bytes, error)) {
       return false;
     }
     if (run) clmlc_trace_transfer(run, end, false, start);
@@ -100,7 +128,9 @@ static bool read_outputs(executable *loaded, trace *run, clmlc_error *error) {
 
 bool clmlc_execute(executable *loaded, trace *run, clmlc_error *error) {
   const device *on = &loaded->shared->on;
+  clmlc_reset_pinned(on, &loaded->shared->copies);
   bool enqueued = clmlc_write_inputs(loaded, run, error) && run_regions(loaded, run, error);
+  fetch_results(loaded, enqueued && !run);
   /* Even after a failure, nothing may be left in flight. */
   cl_int status = on->api.clFinish(on->queue);
   return enqueued && clmlc_driver_did(on, status, "run the model", error) &&

@@ -14,7 +14,8 @@ typedef struct {
   const char *name;
   const char *const *words, *const *model_prefixes;
   const model_alias *model_aliases;
-  bool understates_work_groups;
+  bool understates_work_groups, has_slow_sub_buffers;
+  size_t first_flush, flush_period; /* In launches; 0 stands for none. */
 } family;
 
 /* NULL for a GPU of no known family. `identification` is in lower case. */

@@ -62,7 +62,7 @@ static bool kernel_fits(const device *on, const step *launch, cl_kernel kernel,
                                    &allowed, NULL);
   on->api.clGetKernelWorkGroupInfo(kernel, on->id, CL_KERNEL_LOCAL_MEM_SIZE, sizeof used, &used,
                                    NULL);
-  bool too_many = allowed && items > allowed && !on->understates_work_groups;
+  bool too_many = allowed && items > allowed && !on->habits.understates_work_groups;
   if (!too_many && used <= on->local_memory) return true;
   clmlc_fail(error, CLMLC_ERROR_UNSUPPORTED, "on %s, the kernel %s", on->description, launch->name);
   if (launch->nodes.count) clmlc_add(error, " of '%s'", launch->nodes.at[0]);
@@ -165,7 +165,8 @@ bool clmlc_load(engine *shared, const candidate *chosen, executable *out, clmlc_
                 ALLOCATE(out, report, source->regions.count, error) &&
                 ALLOCATE(out, inputs, source->inputs.count, error) &&
                 ALLOCATE(out, outputs, source->outputs.count, error) &&
-                ALLOCATE(out, copies, source->outputs.count, error);
+                ALLOCATE(out, copies, source->outputs.count, error) &&
+                ALLOCATE(out, fetched, source->outputs.count + source->checks.count, error);
   if (source->sizing) {
     loaded =
         loaded && build(out, error) && clmlc_start_room(&out->owned, source, &out->sizes, error);

@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include "device_rules.h"
+
 #define HUGE_PAGE ((size_t)2 << 20)
 #define MIB 1048576.0
 
@@ -100,6 +102,8 @@ typedef struct {
   const plan *source;
   place arena;
   bool overlay;    /* Images lie over the arena. */
+  bool separate;   /* There is no arena, but a buffer for each planned offset. */
+  size_t *sizes;   /* By tensor: the largest at its offset. */
   size_t *offsets; /* By tensor: where it lies on this device. */
   size_t growth;   /* Of the arena, by those offsets. */
 } layout;
@@ -115,6 +119,19 @@ static int compare_starts(const void *first, const void *second) {
   return (a->alignment < b->alignment) - (a->alignment > b->alignment);
 }
 
+/* A buffer for each offset keeps a view with its source. */
+static void consider_separating(layout *in, const start *sorted, size_t count) {
+  uint64_t total = 0;
+  for (size_t first = 0, end; first < count; first = end) {
+    size_t largest = 0;
+    for (end = first; end < count && sorted[end].planned == sorted[first].planned; end++)
+      largest = larger(largest, in->source->tensors.at[sorted[end].tensor].nbytes);
+    for (size_t i = first; i < end; i++) in->sizes[sorted[i].tensor] = largest;
+    total += largest;
+  }
+  in->separate = total <= (uint64_t)in->source->arena_bytes + CLMLC_MOST_SEPARATE_BYTES;
+}
+
 /* Moves the planned offsets to the device's alignment. No gap between two of them shrinks, so
  * tensors that were apart stay so. A view starts where its source does, and moves with it. */
 static bool align_offsets(layout *in, clmlc_error *error) {
@@ -122,7 +139,8 @@ static bool align_offsets(layout *in, clmlc_error *error) {
   size_t count = 0, total = in->source->tensors.count;
   start *starts = clmlc_allocate(in->owner, total, sizeof *starts, error);
   in->offsets = clmlc_allocate(in->owner, total, sizeof *in->offsets, error);
-  if (!starts || !in->offsets) return false;
+  in->sizes = clmlc_allocate(in->owner, total, sizeof *in->sizes, error);
+  if (!starts || !in->offsets || !in->sizes) return false;
   for (size_t i = 0; i < total; i++) {
     const tensor *value = &in->source->tensors.at[i];
     if (value->storage != STORAGE_ARENA || (value->width && !in->overlay)) continue;
@@ -139,12 +157,14 @@ static bool align_offsets(layout *in, clmlc_error *error) {
     if (in->growth > MAX_SIZE) return clmlc_out_of_memory(error);
     in->offsets[starts[i].tensor] = starts[i].planned + in->growth;
   }
+  if (on->habits.has_slow_sub_buffers && !in->overlay) consider_separating(in, starts, count);
   return true;
 }
 
 static bool can_share_place(const layout *in, const tensor *a, const tensor *b) {
   if (!a->width || !b->width) {
-    return a->width == b->width && a->offset == b->offset && a->nbytes == b->nbytes;
+    return a->width == b->width && a->offset == b->offset &&
+           (in->separate || a->nbytes == b->nbytes);
   }
   if (!in->overlay) return a->image != NONE && a->image == b->image;
   return a->offset == b->offset && a->width == b->width && a->height == b->height &&
@@ -155,6 +175,7 @@ static bool place_in_arena(const layout *in, size_t number, place *out, clmlc_er
   const tensor *value = &in->source->tensors.at[number];
   size_t offset = in->offsets[number];
   if (!value->width) {
+    if (in->separate) return clmlc_create_buffer(in->owner, in->sizes[number], out, error);
     return clmlc_create_part(in->owner, in->arena, offset, value->nbytes, out, error);
   }
   image form = {value->width, value->height, value->dtype};
@@ -175,7 +196,9 @@ bool clmlc_place_tensors(resources *owner, const plan *source, place *places, cl
   if (!align_offsets(&in, error)) return false;
   size_t arena_bytes = in.overlay ? source->arena_bytes_with_images : source->arena_bytes;
   /* An empty tensor at the very end still needs a byte to be a sub-buffer. */
-  if (!clmlc_create_buffer(owner, arena_bytes + in.growth + 1, &in.arena, error)) return false;
+  if (!in.separate && !clmlc_create_buffer(owner, arena_bytes + in.growth + 1, &in.arena, error)) {
+    return false;
+  }
   const tensor *tensors = source->tensors.at;
   size_t *distinct = clmlc_allocate(owner, source->tensors.count, sizeof *distinct, error);
   size_t distinct_count = 0;

@@ -204,6 +204,7 @@ void clmlc_close(clmlc_session *session) {
   clmlc_close_native(&shared->clml);
   clmlc_release_state(&shared->kept);
   clmlc_release_all(&shared->owned);
+  clmlc_release_pinned(&shared->on, &shared->copies);
   clmlc_close_device(&shared->on);
   clmlc_unmap_file(&session->mapping);
   free(shared->binaries.directory);

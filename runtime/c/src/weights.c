@@ -41,14 +41,15 @@ static bool upload(weights *held, size_t number, slab *current, clmlc_error *err
   uploaded *entry = &held->constants[number];
   const device *on = held->owner->on;
   if (current->used + entry->needed > current->memory.size) {
-    size_t limit = smaller(SLAB_BYTES, on->largest_buffer);
+    size_t limit = on->habits.has_slow_sub_buffers ? 0 : smaller(SLAB_BYTES, on->largest_buffer);
     size_t size = larger(entry->needed, smaller(current->outstanding, limit));
     if (!clmlc_create_buffer(held->owner, size, &current->memory, error)) return false;
     current->used = 0;
   }
-  place part;
-  if (!clmlc_create_part(held->owner, current->memory, current->used, entry->needed, &part,
-                         error) ||
+  place part = current->memory;
+  bool is_whole = part.size == entry->needed;
+  if (!(is_whole || clmlc_create_part(held->owner, current->memory, current->used, entry->needed,
+                                      &part, error)) ||
       !clmlc_write_buffer(on, part, held->contents->constants.at[number].contents, error)) {
     return false;
   }

@@ -84,5 +84,5 @@ def split_target(target: object, precision: str | None) -> tuple[str, str | None
 def precision_named(name: object) -> str:
     precision = respelled(name, PRECISIONS)
     if precision not in PRECISIONS:
-        raise Error(f"unknown precision {precision!r}; choose {' or '.join(PRECISIONS)}")
+        raise Error(f"unknown precision {precision!r}; choose {', '.join(PRECISIONS)}")
     return precision
