@@ -21,6 +21,7 @@ from compare import DEFAULT_LENGTH
 import clmlc
 from clmlc.runtime.devices.processor import usable_cores
 from clmlc.runtime.instructions.half_arithmetic import HALF_ARITHMETIC
+from clmlc.runtime.instructions.half_conversions import HALF_CONVERSIONS
 from clmlc.runtime.plan import Launch
 from clmlc.target import NAMED_TARGETS, PRECISIONS
 from clmlc.tools import options
@@ -30,6 +31,8 @@ from clmlc.tools.tables import format_table
 
 LEAST_MULTIPLY_ADDS = 32
 PREFIX = "MESA: info: "
+SPELLINGS = "".join(each.spellings[0].source for each in (HALF_CONVERSIONS, HALF_ARITHMETIC))
+"""What a runtime puts before a program, once the device has passed the self-tests."""
 _INSTRUCTION = re.compile(r"((?:\([^)]*\) ?)*)([a-z][\w.]*)(.*)")
 
 
@@ -78,34 +81,33 @@ def counts_of(printed):
     )
 
 
-def kernels_of(path, arguments):
+def kernels_of(path, target, arguments):
     """A launch of each distinct kernel, with its source."""
     shapes = {
         each.name: [x if type(x) is int else DEFAULT_LENGTH if at else 1 for at, x in sizes]
         for each in OnnxRuntime(path).get_inputs()
         for sizes in [enumerate(each.shape)]
     }
-    target = replace(NAMED_TARGETS[arguments.target], one_kernel_per_program=True)
+    target = replace(NAMED_TARGETS[target], one_kernel_per_program=True)
     shapes |= options.shapes_of(arguments) or {}
     module = clmlc.compile(
         path, target, precision=arguments.precision, clml_version=0, shapes=shapes
     )
     plan = module.variants[0].plan
     launches = {step.kernel: step for step in plan.steps if isinstance(step, Launch)}
-    # A runtime puts this first, once the device has passed its self-test.
-    halves = HALF_ARITHMETIC.spellings[0].source
-    return [(launch, halves + plan.programs[launch.program]) for launch in launches.values()]
+    return [(launch, plan.programs[launch.program]) for launch in launches.values()]
 
 
 def measure(path, arguments):
     def counted(kernel):
         launch, source = kernel
         gpu = arguments.target.removeprefix("adreno-")
+        source = SPELLINGS + source
         return launch, counts_of(mesa_root.disassembly(arguments.root, source, launch.kernel, gpu))
 
     progress(f"compiling {path}")
     with ThreadPoolExecutor(usable_cores()) as pool:
-        return list(pool.map(counted, kernels_of(path, arguments)))
+        return list(pool.map(counted, kernels_of(path, arguments.target, arguments)))
 
 
 def kernel_row(launch, counts):

@@ -117,10 +117,11 @@ def measure(path, engines, settings, arguments):
         for engine in engines:
             try:
                 worker = stack.enter_context(closing(Worker(engine, path, feeds, settings)))
+                worker.start()
             except EngineError as error:
                 progress(f"{path.stem}: {engine} failed: {error}")
                 continue
-            is_half = engine not in PEERS and arguments.precision == "fp16"
+            is_half = engine not in PEERS and arguments.precision not in (None, "fp32")
             found = difference(worker.outputs, expected, HALF_TOLERANCE if is_half else None)
             if not found.ok:
                 progress(f"{path.stem}: {engine} is wrong: {found}")

@@ -1,4 +1,4 @@
-"""The engines that compare.py times, each from NumPy inputs to NumPy outputs, in fp32.
+"""The engines that compare.py and gpu_latency.py time, each from NumPy inputs to NumPy outputs.
 
 Each runs in a process of its own, because OpenVINO and Intel's OpenCL runtime would otherwise
 share one copy of their thread pool.
@@ -9,6 +9,7 @@ import multiprocessing
 import os
 import signal
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -114,8 +115,20 @@ def open_tinygrad(path, settings):
     return run
 
 
+def open_pytorch(path, settings):
+    import pytorch_peer
+
+    half = settings.clmlc_keywords.get("precision") not in (None, "fp32")
+    return pytorch_peer.open_pytorch(Path(path).stem, half)
+
+
 PEERS = {"onnxruntime": open_onnxruntime, "openvino": open_openvino, "tinygrad": open_tinygrad}
-ENGINES = {"clmlc": open_clmlc, "strict": partial(open_clmlc, math="strict"), **PEERS}
+ENGINES = {
+    "clmlc": open_clmlc,
+    "strict": partial(open_clmlc, math="strict"),
+    "pytorch": open_pytorch,
+    **PEERS,
+}
 
 
 class EngineError(Exception):
@@ -123,7 +136,7 @@ class EngineError(Exception):
 
 
 class Worker:
-    """One engine with one model loaded. `outputs` are the results of its third run."""
+    """One engine with one model. It loads in the background, and runs nothing before `start`."""
 
     def __init__(self, engine, path, feeds, settings):
         context = multiprocessing.get_context("spawn")
@@ -132,6 +145,11 @@ class Worker:
         self._process = context.Process(target=_serve, args=arguments, daemon=True)
         self._process.start()
         theirs.close()
+
+    def start(self):
+        """`outputs` are then the results of its third run."""
+        with suppress(ConnectionError):  # It has failed, and says why.
+            self._pipe.send(None)
         self.outputs, self.start_seconds = self._receive()
 
     def time_runs(self, seconds):
@@ -158,8 +176,11 @@ def _serve(pipe, engine, path, feeds, settings):
     try:
         start = time.perf_counter()
         run = ENGINES[engine](path, settings)
+        opening = time.perf_counter() - start
+        pipe.recv()
+        start = time.perf_counter()
         run(feeds)
-        start_seconds = time.perf_counter() - start
+        start_seconds = opening + time.perf_counter() - start
         # Engines that record a run replay it from the third on.
         run(feeds)
         pipe.send(([np.array(output) for output in run(feeds)], start_seconds))

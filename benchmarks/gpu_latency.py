@@ -1,75 +1,94 @@
-"""Checks ONNX models against ONNX Runtime, and times them and their kernels on one device.
+"""Checks ONNX models against ONNX Runtime, and times them, their kernels and their peers on a GPU.
 
-    python benchmarks/gpu_latency.py MODEL.onnx... [--device NAME] [--precision fp16]
+    python benchmarks/gpu_latency.py MODEL.onnx... [--precision fp16] [--peer pytorch]
 
-Latency is from NumPy inputs to NumPy outputs, with profiling off. Kernel time is the sum of the
-device's own event timings, in a second session. Both are medians. The status is 1 if an output is
-wrong.
+Latency is from NumPy inputs to NumPy outputs, with profiling off, and engines take turns in short
+bursts. Kernel time is the sum of the device's own event timings, in a second session. Both are
+medians. tinygrad always runs in fp32. The status is 1 if an output of clmlc is wrong.
 """
 
 import argparse
 import statistics
 import sys
-import time
+from contextlib import ExitStack, closing
 from pathlib import Path
 
-from compare import DEFAULT_BATCH, make_feeds
+from compare import DEFAULT_BATCH, make_feeds, shared_settings, take_turns
+from engines import EngineError, Worker
 
 import clmlc
 from clmlc.runtime.devices.selection import describe, select_device
 from clmlc.tools import options
 from clmlc.tools.checking.reference import OnnxRuntime
-from clmlc.tools.console import exit_status
+from clmlc.tools.console import exit_status, progress
 from clmlc.tools.difference import HALF_TOLERANCE, difference
 from clmlc.tools.tables import format_table
 
-
-def median_ms(measure, runs):
-    """After as many runs to warm up."""
-    return 1e3 * statistics.median([measure() for _ in range(2 * runs)][runs:])
+PROFILED_RUNS = 30
 
 
-def measure_model(path, arguments):
-    """Whether the model is right, and its row of the table."""
+def kernel_cells(path, feeds, arguments):
+    shapes = {name: array.shape for name, array in feeds.items()}
     keywords = options.compile_keywords(arguments)
-    with clmlc.InferenceSession(path, **keywords) as session:
-        feeds = make_feeds(session.get_inputs(), arguments)
-        outputs = session.run(None, feeds)
-
-        def latency():
-            start = time.perf_counter()
+    with clmlc.InferenceSession(path, profile=True, shapes=shapes, **keywords) as session:
+        totals = []
+        for _ in range(PROFILED_RUNS):
             session.run(None, feeds)
-            return time.perf_counter() - start
+            launches = [row for row in session.last_profile.rows if row.kind == "kernel"]
+            totals.append(sum(row.duration_ns for row in launches) / 1e6)
+    return [f"{statistics.median(totals):.2f}", str(len(launches))]
 
-        whole = median_ms(latency, arguments.runs)
-    with clmlc.InferenceSession(path, profile=True, **keywords) as session:
 
-        def kernels():
-            session.run(None, feeds)
-            return [row for row in session.last_profile.rows if row.kind == "kernel"]
-
-        busy = median_ms(lambda: sum(row.duration_ns for row in kernels()) / 1e9, arguments.runs)
-        launches = kernels()
-    tolerance = HALF_TOLERANCE if arguments.precision == "fp16" else None
-    right = difference(outputs, OnnxRuntime(path).run(None, feeds), tolerance).ok
-    rate = sum(row.flops for row in launches) / busy / 1e9
-    cells = [f"{whole:.2f}", f"{busy:.2f}", str(len(launches)), f"{rate:.1f}"]
-    return right, [path.stem, "yes" if right else "NO", *cells]
+def latencies(path, workers, expected, arguments):
+    """In milliseconds, of the engines that are right. PyTorch checks itself."""
+    right = {}
+    for engine, worker in workers.items():
+        try:
+            worker.start()
+        except EngineError as error:
+            progress(f"{path.stem}: {engine} failed: {error}")
+            continue
+        is_half = engine == "clmlc" and arguments.precision not in (None, "fp32")
+        found = difference(worker.outputs, expected, HALF_TOLERANCE if is_half else None)
+        if found.ok or engine == "pytorch":
+            right[engine] = worker
+        else:
+            progress(f"{path.stem}: {engine} is wrong: {found}")
+    seconds = take_turns(right, arguments.rounds)
+    return {engine: 1e3 * statistics.median(each) for engine, each in seconds.items()}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", type=Path, nargs="+", metavar="MODEL.onnx")
     options.add_compile_options(parser)
+    parser.add_argument("--peer", action="append", default=[], choices=["pytorch", "tinygrad"])
     parser.add_argument("--batch", type=options.positive, default=DEFAULT_BATCH)
-    parser.add_argument("--runs", type=options.positive, default=100)
+    parser.add_argument("--rounds", type=options.positive, default=3, help="bursts per engine")
     arguments = parser.parse_args()
-    device = select_device(arguments.device)
-    right, rows = zip(*(measure_model(path, arguments) for path in arguments.models), strict=True)
-    header = ["model", "correct", "latency ms", "kernels ms", "launches", "TFLOP/s in kernels"]
+    device, settings = select_device(arguments.device), shared_settings(arguments)
+    engines, jobs, times, rows = ["clmlc", *arguments.peer], [], [], []
+    with ExitStack() as stack:
+        for path in arguments.models:
+            reference = OnnxRuntime(path)
+            feeds = make_feeds(reference.get_inputs(), arguments)
+            workers = {
+                x: stack.enter_context(closing(Worker(x, path, feeds, settings))) for x in engines
+            }
+            jobs.append((path, feeds, workers, reference.run(None, feeds)))
+        for path, feeds, workers, expected in jobs:
+            times.append(found := latencies(path, workers, expected, arguments))
+            cells = [f"{found[engine]:.2f}" if engine in found else "failed" for engine in engines]
+            rows.append([path.stem, *cells, *kernel_cells(path, feeds, arguments)])
+            progress(" ".join(rows[-1]))
+    header = ["model", *(f"{engine} ms" for engine in engines), "kernels ms", "launches"]
     print(f"{describe(device)}, driver {device.driver_version}")
-    print(format_table(header, rows, right=header[2:]))
-    return 0 if all(right) else 1
+    print(format_table(header, rows, right=header[1:]))
+    for peer in arguments.peer:
+        if all({"clmlc", peer} <= each.keys() for each in times):
+            mean = statistics.geometric_mean(each["clmlc"] / each[peer] for each in times)
+            print(f"geometric mean over {peer}: {mean:.2f}")
+    return 0 if all("clmlc" in each for each in times) else 1
 
 
 if __name__ == "__main__":

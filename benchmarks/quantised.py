@@ -107,10 +107,10 @@ def measure(source, form, folder, settings, arguments):
     progress(f"timing {path.name}")
     with ExitStack() as stack:
         try:
-            workers = {
-                engine: stack.enter_context(closing(Worker(engine, path, feeds, settings)))
-                for engine in ENGINES
-            }
+            workers = {}
+            for name in ENGINES:
+                workers[name] = stack.enter_context(closing(Worker(name, path, feeds, settings)))
+                workers[name].start()
         except EngineError as error:
             raise clmlc.Error(f"{path.name}: {error}") from error
         seconds = take_turns(workers, arguments.rounds)

@@ -10,6 +10,9 @@ from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.compute.schedule import Schedule
 from clmlc.target import Target
 
+_LARGEST_SHARING_TEAM = 32
+"""A member reads one value from each of the others."""
+
 
 @dataclass(frozen=True)
 class Panel:
@@ -89,6 +92,20 @@ def team_scalars(target: Target) -> int:
     rates = target.rates
     room = rates.local_memories * target.local_memory_bytes
     return max(room * rates.max_registers // (4 * rates.register_file) // 16, 1) * 16
+
+
+def shared_batches(stage: Stage, schedule: Schedule, target: Target) -> list[range]:
+    """If each member of a team finishes some points of its tile, their numbers, a batch at a time.
+
+    Otherwise the first member finishes them all.
+    """
+    points = prod(split.tile for split in schedule.splits)
+    tiled = {split.axis for split in schedule.splits if split.tile > 1} | {schedule.vector}
+    is_plain = [tiled <= {axis.name for axis in node.axes} for node in stage.reductions] == [True]
+    if not is_plain or points == 1 or not 1 < schedule.team <= _LARGEST_SHARING_TEAM:
+        return []
+    count = team_scalars(target) // schedule.lanes
+    return [range(start, min(start + count, points)) for start in range(0, points, count)]
 
 
 def local_bytes(stage: Stage, schedule: Schedule, target: Target) -> int:

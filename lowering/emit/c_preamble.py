@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from clmlc._common.storage import TEXEL_LANES
-from clmlc.lowering.emit import c_halves
 from clmlc.lowering.emit.c_types import CType
-from clmlc.runtime.instructions import dot_products, half_arithmetic, waves
+from clmlc.runtime.instructions import dot_products, half_arithmetic, half_conversions, waves
 
 _QUIET = """\
 #ifdef __clang__
@@ -143,14 +142,13 @@ class Preamble:
         return dot_products.function_name(kind, lanes)
 
     def use_half_function(self, action: str, lanes: int) -> str:
-        self._directives.add(c_halves.EXTENSION)
-        self._functions.add(c_halves.definition(action, lanes))
-        return c_halves.name(action, lanes)
+        self._functions.add(half_conversions.portable_definition(action, lanes))
+        return half_conversions.function_name(action, lanes)
 
     def use_texel_bits(self) -> str:
         self.use_half_function("encode", TEXEL_LANES)
-        self._directives.add(c_halves.TEXEL_BITS)
-        return "READ_TEXEL_BITS"
+        self._functions.add(half_arithmetic.PORTABLE_TEXEL)
+        return half_arithmetic.TEXEL
 
     def use_half_mad(self, lanes: int) -> str:
         self._functions.add(half_arithmetic.portable_definition(lanes))

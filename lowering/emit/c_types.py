@@ -152,7 +152,6 @@ def encode_bfloat16(value: str, lanes: int) -> str:
     return convert(f"({value} == {value} ? {rounded} : {quiet_nan})", words, words.of(UINT16))
 
 
-def half_function(action: str, lanes: int, aligned: bool = False) -> str:
+def half_function(action: str, lanes: int) -> str:
     """The built-in that can `load` or `store` halves without cl_khr_fp16."""
-    suffix = c_type(FLOAT16, lanes).name + ("_rte" if action == "store" else "")
-    return f"v{action}{'a' if aligned and lanes > 1 else ''}_{suffix}"
+    return f"v{action}_{c_type(FLOAT16, lanes).name}{'_rte' if action == 'store' else ''}"

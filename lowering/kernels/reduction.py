@@ -69,7 +69,14 @@ def emit_reduction(evaluator: Evaluator, node: Reduce, stage: Stage, tile: Tile)
         points = tile.points  # A block needs all its rows, even those that repeat the last.
     result, initial = _with_bias(node, stage)
     totals = _Nest(evaluator, node, stage, tile, points).emit(initial)
+    if stage.schedule.team > 1:
+        totals = combine_across_team(evaluator.indices, node.kind, totals, stage.schedule, tile)
     evaluator.remember([(result, point) for point in points], totals)
+
+
+def emit_partials(evaluator: Evaluator, node: Reduce, stage: Stage, tile: Tile) -> Values:
+    """This member's part of `node`, at each point of the tile."""
+    return _Nest(evaluator, node, stage, tile, tile.points).emit(identity(node.kind, node.dtype))
 
 
 def _with_bias(node: Reduce, stage: Stage) -> tuple[Expr, Expr]:
@@ -119,8 +126,6 @@ class _Nest:
             totals = self._nest(self._loops(), start, node.body, totals)
         if in_lanes:
             totals = [self._combine_lanes(total) for total in totals]
-        if schedule.team > 1:
-            totals = combine_across_team(self._indices, node.kind, totals, schedule, self._tile)
         return totals
 
     def _loops(self) -> list[_Loop]:

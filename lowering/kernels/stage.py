@@ -1,9 +1,11 @@
 """One stage as loops over register tiles, as its schedule says."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
+
+from xdsl.ir import SSAValue
 
 from clmlc._common.rounding import ceil_div
 from clmlc._common.storage import TEXEL_LANES
@@ -13,6 +15,7 @@ from clmlc.dialects.compute.index import Axis, Index, open_conditions, unflatten
 from clmlc.dialects.compute.layout import Layout
 from clmlc.dialects.compute.matrix import COLUMN_ITEMS, ROW_ITEMS, WAVE
 from clmlc.dialects.compute.schedule import Schedule, Split
+from clmlc.dialects.compute.staging import shared_batches
 from clmlc.dialects.sizes import (
     least,
 )
@@ -20,7 +23,8 @@ from clmlc.lowering.kernels.diagonals import Block
 from clmlc.lowering.kernels.indices import LANE, Indices, Values
 from clmlc.lowering.kernels.local_memory import LocalMemory
 from clmlc.lowering.kernels.memory import KernelMemory
-from clmlc.lowering.kernels.reduction import emit_reduction
+from clmlc.lowering.kernels.reduction import emit_partials, emit_reduction
+from clmlc.lowering.kernels.team import share_out
 from clmlc.lowering.kernels.tile import Tile
 from clmlc.lowering.kernels.values import Evaluator, Point
 from clmlc.target import Target
@@ -29,13 +33,17 @@ _CHEAP = 8
 """Instructions for each point that are not worth a branch."""
 
 
+_PointAt = Callable[[Index], tuple[Index, Index]]
+"""The point of a tile that has this number, and the condition under which the tile stores it."""
+
+
 @dataclass(frozen=True)
 class _Position:
     """Where a work-item is along one axis."""
 
     axis: Axis
-    points: Sequence[tuple[Index, Index]]
-    """Each point of the tile, with the condition under which this tile stores it."""
+    count: int
+    point: _PointAt
     turn: tuple[Index, int]
     corner: Index
     offsets: Sequence[Index]
@@ -104,10 +112,11 @@ class StageEmitter:
             corner = (number - item) * split.tile
             offsets = [item + point * split.items for point in range(split.tile)]
             if split.interleaved or self._schedule.staged or self._schedule.matrix:
-                points = [self._point(axis, corner + offset) for offset in offsets]
+                point = partial(self._interleaved, axis, corner + item, split.items)
             else:
-                points = self._points(axis, number, tiles)
-            self._nest([*outer, _Position(axis, points, (counter, turns), corner, offsets)])
+                point = self._neighbouring(axis, number, tiles)
+            position = _Position(axis, split.tile, point, (counter, turns), corner, offsets)
+            self._nest([*outer, position])
 
         stop = (tiles - group * turns).clamp(0, turns) if stops_early else None
         self._indices.loop(turns, (), turn, stop=stop, unroll=1)
@@ -118,48 +127,64 @@ class StageEmitter:
         last = (axis.extent - 1) // lanes
         return number.clamp(0, last) * lanes + Axis(LANE, lanes), last - number
 
-    def _points(self, axis: Axis, number: Index, tiles: int) -> list[tuple[Index, Index]]:
+    def _interleaved(self, axis: Axis, first: Index, apart: int, k: Index) -> tuple[Index, Index]:
+        return self._point(axis, first + k * apart)
+
+    def _neighbouring(self, axis: Axis, number: Index, tiles: int) -> _PointAt:
         span = self._schedule.span(axis.name)
         if axis.name == self._schedule.vector:
             lanes = self._schedule.lanes
-            start = number.clamp(0, tiles - 1) * span + Axis(LANE, lanes)
-            return [(start + offset, tiles - 1 - number) for offset in range(0, span, lanes)]
+            first = number.clamp(0, tiles - 1) * span + Axis(LANE, lanes)
+            return lambda k: (first + k * lanes, tiles - 1 - number)
         last = axis.extent - span
         start = number * span
         if least(last) < 0:
-            return self._overhanging(axis, [start + offset for offset in range(span)])
+            return self._overhanging(axis, start)
         # The last tile moves back to end with the axis, and stores only the points that are new.
         if least(last - start.high) < 0:
             start = self._indices.bind(self._indices.value(start.clamp(0, last)), last + 1)
-        return [(start + offset, last + offset - number * span) for offset in range(span)]
+        return lambda k: (start + k, k + last - number * span)
 
-    def _overhanging(self, axis: Axis, numbers: Sequence[Index]) -> list[tuple[Index, Index]]:
+    def _overhanging(self, axis: Axis, start: Index) -> _PointAt:
         """For an axis that may be shorter than a tile. Loads are safe beyond it, and neighbouring
         windows share theirs. But a division by a size cancels only for a point inside it."""
         subscripts = (part for load in self._stage.loads for part in load.indices)
         if all(part.stride(axis) is not None for part in subscripts):
-            return [(number, axis.extent - 1 - number) for number in numbers]
-        return [self._point(axis, number) for number in numbers]
+            return lambda k: (start + k, axis.extent - 1 - start - k)
+        return partial(self._interleaved, axis, start, 1)
+
+    def _with_points(
+        self,
+        tile: Tile,
+        positions: Sequence[_Position],
+        choices: Iterable[Sequence[tuple[Index, Index]]],
+    ) -> Tile:
+        """Each choice has a point of every position, in their order."""
+        axes, chosen = [position.axis for position in positions], list(choices)
+        points = (
+            {**self._grid, **{a: i for a, (i, _) in zip(axes, x, strict=True)}} for x in chosen
+        )
+        owned = (tuple(condition for _, condition in choice) for choice in chosen)
+        return replace(tile, points=tuple(points), owned=tuple(owned))
 
     def _tile(self, positions: Sequence[_Position]) -> Tile:
-        # Vectors vary fastest, so that each broadcast operand is loaded, used and done with.
-        ordered = sorted(positions, key=lambda each: each.axis.name == self._schedule.vector)
-        axes = [position.axis for position in ordered]
-        points: list[Point] = []
-        owned: list[tuple[Index, ...]] = []
-        for choice in product(*(position.points for position in ordered)):
-            points.append({**self._grid, **dict(zip(axes, (i for i, _ in choice), strict=True))})
-            owned.append(tuple(condition for _, condition in choice))
+        axes = [position.axis for position in positions]
         turns = {position.axis: position.turn for position in positions}
         seat = (self._item, self._member, self._member_stride)
         corner = {position.axis: position.corner for position in positions}
-        places = product(*(position.offsets for position in ordered))
+        places = product(*(position.offsets for position in positions))
         offsets = tuple(dict(zip(axes, place, strict=True)) for place in places)
-        sharing = self._local_memory, self._target
-        return Tile(tuple(points), tuple(owned), turns, *seat, corner, offsets, *sharing)
+        tile = Tile((), (), turns, *seat, corner, offsets, self._local_memory, self._target)
+        along = ([each.point(Index.of(k)) for k in range(each.count)] for each in positions)
+        return self._with_points(tile, positions, product(*along))
 
     def _compute(self, positions: Sequence[_Position]) -> None:
+        # Vectors vary fastest, so that each broadcast operand is loaded, used and done with.
+        positions = sorted(positions, key=lambda each: each.axis.name == self._schedule.vector)
         tile, stage = self._tile(positions), self._stage
+        if batches := shared_batches(stage, self._schedule, self._target):
+            self._compute_together(tile, positions, batches)
+            return
         has_barriers = self._schedule.needs_barriers
         is_costly = stage.reductions or arithmetic_cost(stage.nodes) > _CHEAP
         needed = Block.of(stage, tile).unmasked_if(stage) if is_costly and not has_barriers else []
@@ -170,6 +195,27 @@ class StageEmitter:
         for reduction in self._stage.reductions:
             emit_reduction(self._evaluator, reduction, self._stage, tile)
         self._lead(partial(self._store, tile))
+
+    def _compute_together(
+        self, tile: Tile, positions: Sequence[_Position], batches: Sequence[range]
+    ) -> None:
+        """Each member of the team finishes and stores some of the tile's points."""
+        (node,), schedule, indices = self._stage.reductions, self._schedule, self._indices
+        partials = emit_partials(self._evaluator, node, self._stage, tile)
+
+        def finish(number: Index, total: SSAValue) -> None:
+            digits = unflatten(number, [each.count for each in positions])
+            choice = [each.point(k) for each, k in zip(positions, digits, strict=True)]
+            own = self._with_points(tile, positions, [choice])
+            self._evaluator.remember([(node, own.points[0])], [total])
+            self._store(own)
+
+        for batch in batches:
+            values = partials[batch.start : batch.stop]
+            for slot, total in share_out(indices, node.kind, values, schedule, tile):
+                exists = [len(batch) - 1 - slot, schedule.items - 1 - self._item]
+                number = slot.clamp(0, len(batch) - 1) + batch.start
+                indices.branch(open_conditions(exists), partial(finish, number, total))
 
     def _lead(self, store: Callable[[], None]) -> None:
         leads_team = [self._schedule.items - 1 - self._item, 0 - self._member]

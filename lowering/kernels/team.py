@@ -1,7 +1,7 @@
 """Work-group reductions: a team's results are combined by shuffles, then in local memory."""
 
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from math import gcd
 
 from xdsl.ir import SSAValue
@@ -38,6 +38,35 @@ def combine_across_team(
     batches = (partials[start : start + count] for start in range(0, len(partials), count))
     sizes = schedule.team // members, schedule.items
     return [x for batch in batches for x in _through_memory(indices, kind, batch, *sizes, tile)]
+
+
+def share_out(
+    indices: Indices, kind: str, partials: Values, schedule: Schedule, tile: Tile
+) -> list[tuple[Index, SSAValue]]:
+    """The totals that are this member's to finish, each after its number among `partials`.
+
+    A number may be beyond the last, and its total then means nothing.
+    """
+    builder, lanes = indices.builder, lanes_of(partials[0])
+    row, seat = schedule.items * lanes, tile.item % schedule.items
+    shared = tile.local_memory.borrow(dtype_of(partials[0]), row * len(partials))
+
+    def publish() -> None:
+        for slot, value in enumerate(partials):
+            builder.store(shared, *indices.address(seat * lanes + slot * row), value, aligned=True)
+
+    def total(slot: Index) -> SSAValue:
+        start = seat % tile.member_stride * lanes + slot.clamp(0, len(partials) - 1) * row
+        places = (start + each * tile.member_stride * lanes for each in range(schedule.team))
+        values = [builder.load(shared, *indices.address(x), lanes, aligned=True) for x in places]
+        return reduce(partial(builder.apply, kind), values)
+
+    indices.branch(open_conditions([schedule.items - 1 - tile.item]), publish)
+    builder.barrier()
+    slots = [tile.member + first for first in range(0, len(partials), schedule.team)]
+    totals = [(slot, total(slot)) for slot in slots]
+    builder.barrier()
+    return totals
 
 
 def _members_in_a_wave(partials: Values, schedule: Schedule, tile: Tile) -> int:

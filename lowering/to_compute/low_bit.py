@@ -11,10 +11,12 @@ from clmlc.dialects import primitives
 from clmlc.dialects.compute import formula
 from clmlc.dialects.compute.formula import BYTE, Const, Expr, apply, const
 from clmlc.dialects.compute.index import Axis, Index
+from clmlc.dialects.device import with_placement
 from clmlc.dialects.dtypes import arithmetic_dtype
 from clmlc.dialects.functions import FUNCTIONS, Array
 from clmlc.dialects.primitives.base import compact
 from clmlc.dialects.primitives.reduction import LEAST_PEAK
+from clmlc.dialects.tensors import tensor_type
 from clmlc.lowering.to_compute.nests import Nests, Point, read
 from clmlc.passes.compute.dataflow import FlowTensor
 from clmlc.passes.compute.patterns import map_axes
@@ -184,4 +186,5 @@ def _by_columns(tensor: FlowTensor, target: Target) -> FlowTensor:
     if tensor.constant is None or tensor.layout.block is not None:
         return tensor
     lanes = target.vector_lanes * (1 if target.kind == "cpu" else _ITEMS_SIDE_BY_SIDE)
-    return FlowTensor.of_array(tensor.constant.array, tensor.constant, Block(0, lanes))
+    blocked = with_placement(tensor_type(tensor.shape, tensor.dtype), block=Block(0, lanes))
+    return FlowTensor.of_array(tensor.constant.array, tensor.constant, blocked)

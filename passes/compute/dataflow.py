@@ -19,7 +19,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from clmlc._common.storage import Block
 from clmlc.dialects.compute import KernelOp
 from clmlc.dialects.compute.body import Body, Stage
 from clmlc.dialects.compute.formula import Expr, Load
@@ -27,7 +26,7 @@ from clmlc.dialects.compute.index import Index
 from clmlc.dialects.compute.kernel import Kernel
 from clmlc.dialects.compute.layout import Layout
 from clmlc.dialects.compute.schedule import Schedule
-from clmlc.dialects.device import target_of, with_placement
+from clmlc.dialects.device import target_of
 from clmlc.dialects.dtypes import DType, arithmetic_dtype
 from clmlc.dialects.functions import Array
 from clmlc.dialects.graph import ConstantOp
@@ -59,11 +58,10 @@ class FlowTensor:
 
     @staticmethod
     def of_array(
-        array: Array, source: ConstantOp | None = None, block: Block | None = None
+        array: Array, source: ConstantOp | None = None, type_: Attribute | None = None
     ) -> FlowTensor:
         """`source` is the constant that the array was made from, and whose attributes it takes."""
-        type_ = tensor_type(array.shape, array.dtype)
-        constant = ConstantOp(array, with_placement(type_, block=block) if block else type_)
+        constant = ConstantOp(array, type_ or tensor_type(array.shape, array.dtype))
         if source is not None:
             replace(Metadata.of(source), nodes=()).attach(constant)
         return FlowTensor(constant.result.type, constant=constant)

@@ -187,7 +187,9 @@ def _suits_a_loop(flow: Dataflow, stage: Stage, old: Load, new: Expr) -> bool:
     if flow.target.kind == "gpu" and isinstance(new, Where) and isinstance(new.otherwise, Const):
         new = new if any(along in part.axes for part in new.conditions) else new.then
     if flow.target.kind == "gpu" and along is None and _is_a_prologue(stage, old, new):
-        return all(_suits_a_loop(flow, stage, old, load) for load in loads([new]))
+        # A scale for each channel is read once for all the rows of a tile.
+        found = (x for x in loads([new]) if x.operands or x.axes >= old.axes)
+        return all(_suits_a_loop(flow, stage, old, load) for load in found)
     if not isinstance(new, Load) or new.operands:
         return isinstance(new, Const) or (along is None and _decodes_weights(new))
     if along is not None and not _can_be_a_word(new, along):

@@ -66,6 +66,8 @@ def activation_texture(type_: Attribute, target: Target, backend: str) -> Attrib
     """`type_` as a texture with four channels a texel, or the reason why it cannot be one."""
     if len(shape_of(type_)) < 2:
         return "it has no channel axis"
+    if len(shape_of(type_)) > 2 and all(size == 1 for size in shape_of(type_)[2:]):
+        return "it has one pixel, and kernels that write buffers can share a launch"
     # The squarest image wastes least on row pitch, and is the likeliest to be reused.
     usual = [_in_scope(type_, scope, 1, backend) for scope in (TEXTURE, TEXTURE_NHWC)]
     usual.sort(key=lambda candidate: max(map(typical, device.texture_size(candidate))))

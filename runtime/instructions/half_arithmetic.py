@@ -3,14 +3,22 @@
 A device may round the product too, and may flush subnormal numbers to zero.
 """
 
+from clmlc.runtime.instructions import half_conversions
 from clmlc.runtime.instructions.spelling import Instruction, Spelling
 
-_PREFIX = "clmlc_half_mad_"
+_PREFIX = "clmlc_half_"
 _LANES = (1, 2, 4, 8, 16)
+
+TEXEL = f"{_PREFIX}texel"
+"""Reads a texel of halves as their bits."""
+PORTABLE_TEXEL = f"""\
+#ifndef {TEXEL}
+#define {TEXEL}(...) {half_conversions.function_name("encode", 4)}(read_imagef(__VA_ARGS__))
+#endif"""
 
 
 def function_name(lanes: int) -> str:
-    return f"{_PREFIX}{lanes}"
+    return f"{_PREFIX}mad_{lanes}"
 
 
 def _suffix(lanes: int) -> str:
@@ -64,8 +72,9 @@ __kernel void self_test(__global int *verdicts) {
 """
 
 _SOURCE = "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n" + "".join(map(_native, _LANES))
+_OWN_TEXEL = f"#define {TEXEL}(...) as_ushort4(read_imageh(__VA_ARGS__))\n"
 _SPELLINGS = (
-    Spelling("khr_fp16", ("cl_khr_fp16",), (), _SOURCE),
+    Spelling("khr_fp16", ("cl_khr_fp16",), (), _SOURCE + _OWN_TEXEL),
     # NVIDIA's driver has the extension without listing it.
     Spelling("khr_fp16", ("cl_nv_device_attribute_query",), (), _SOURCE),
 )

@@ -6,10 +6,11 @@ from collections.abc import Set
 from clmlc.errors import Error
 from clmlc.runtime.instructions.dot_products import DOT_PRODUCTS
 from clmlc.runtime.instructions.half_arithmetic import HALF_ARITHMETIC
+from clmlc.runtime.instructions.half_conversions import HALF_CONVERSIONS
 from clmlc.runtime.instructions.spelling import PORTABLE, SETTING, Instruction, Spelling
 from clmlc.runtime.instructions.waves import WAVES
 
-INSTRUCTIONS = (DOT_PRODUCTS, HALF_ARITHMETIC, WAVES)
+INSTRUCTIONS = (DOT_PRODUCTS, HALF_CONVERSIONS, HALF_ARITHMETIC, WAVES)
 FORMS = (PORTABLE, *dict.fromkeys(each.name for group in INSTRUCTIONS for each in group.spellings))
 """What the user's setting may hold."""
 

@@ -6,7 +6,7 @@ from clmlc.dialects.compute.schedule import Schedule, Split
 from clmlc.passes.compute import schedule
 from clmlc.passes.compute.grouping import group
 from clmlc.passes.compute.grouping.chunks import Cut
-from clmlc.passes.compute.winograd.convolution import Convolution
+from clmlc.passes.compute.winograd import cost
 
 
 def choose_arbitrarily(monkeypatch, rng):
@@ -50,10 +50,10 @@ def choose_arbitrarily(monkeypatch, rng):
             prefetch=rng.random() < 0.3,
         )
 
-    def transforms(self, target):
-        return rng.choice([None, rng.choice(self.transforms() or [None])])
+    def transforms(conv, target):
+        return rng.choice([None, rng.choice(conv.transforms(target) or [None])])
 
     monkeypatch.setattr(group, "CpuCosts", Costs)
     monkeypatch.setattr(schedule, "candidates", candidates)
-    monkeypatch.setattr(Convolution, "best_transforms", transforms)
+    monkeypatch.setattr(cost, "best_transforms", transforms)
     monkeypatch.setenv("CLMLC_CACHE_MIB", "0")

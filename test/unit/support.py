@@ -98,7 +98,7 @@ def assert_close(actual, expected, precision="fp32"):
     if "float" not in expected.dtype.name:
         np.testing.assert_array_equal(actual, expected)
         return
-    tolerance = 2e-2 if precision == "fp16" or expected.itemsize <= 2 else 1e-4
+    tolerance = 2e-2 if precision != "fp32" or expected.itemsize <= 2 else 1e-4
     actual, expected = actual.astype(np.float64), expected.astype(np.float64)
     magnitude = np.abs(expected[np.isfinite(expected)]).max(initial=0)
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * magnitude)

@@ -13,7 +13,7 @@ from support import assert_matches_reference, reference_outputs
 
 import clmlc
 from clmlc.dialects.compute import KernelOp
-from clmlc.passes.compute.winograd.convolution import Convolution
+from clmlc.passes.compute.winograd import cost
 from clmlc.passes.compute.winograd.transforms import F2, F4
 from clmlc.target import named_target
 
@@ -39,7 +39,7 @@ def test_results_do_not_depend_on_any_choice(seed, default_driver, monkeypatch):
 
 @pytest.mark.parametrize(("transform", "bound"), [(F2, 1e-6), (F4, 1e-5)], ids=["F2", "F4"])
 def test_winograd_stays_far_inside_the_tolerance(transform, bound, default_driver, monkeypatch):
-    monkeypatch.setattr(Convolution, "best_transforms", lambda *_: (transform, transform))
+    monkeypatch.setattr(cost, "best_transforms", lambda *_: (transform, transform))
     monkeypatch.setenv("CLMLC_CACHE_MIB", "0")
     net = Network()
     model = net.model(net.conv(net.op("Relu", net.input(2, 256, 9, 10)), 256, 20))

@@ -5,11 +5,13 @@ from itertools import islice, takewhile
 from math import prod
 
 import gpu_layers
+import numpy as np
 import pytest
 from networks import Network
 from onnx_text import normal, parse
-from support import assert_matches_reference
+from support import assert_close, assert_matches_reference, reference_outputs, require_driver
 
+import clmlc
 from clmlc import pipelines
 from clmlc.dialects import compute, opencl
 from clmlc.dialects.compute.staging import local_bytes
@@ -17,6 +19,13 @@ from clmlc.dialects.tensors import shape_of
 from clmlc.lowering.kernels.generate import generate
 from clmlc.lowering.onnx.importer import import_model
 from clmlc.passes.compute import schedule
+from clmlc.passes.compute.winograd import cost
+from clmlc.runtime.devices import probe
+from clmlc.runtime.devices.selection import select_device
+from clmlc.runtime.devices.targets import build_options
+from clmlc.runtime.instructions.half_arithmetic import HALF_ARITHMETIC
+from clmlc.runtime.instructions.half_conversions import HALF_CONVERSIONS
+from clmlc.runtime.instructions.spelling import SELF_TEST_ITEMS
 from clmlc.target import named_target
 
 
@@ -57,6 +66,102 @@ def test_staging_from_half_storage(driver, monkeypatch):
     model = net.model(net.conv(net.conv(net.input(1, 3, 13, 11), 3, 24), 24, 21))
     assert_matches_reference(model, net.feeds, device=driver, target="gpu", precision="fp16")
     assert sum(each.staged > 0 for each in chosen) == 2
+
+
+@pytest.mark.parametrize(
+    ("target", "precision"),
+    [("adreno-740", "fp32"), ("adreno-740", "fp16"), ("mali", "fp16-compute"), ("nvidia", "fp32")],
+)
+def test_winograd_is_right(default_driver, monkeypatch, target, precision):
+    taken = []
+
+    def largest(conv, target):
+        taken.append(conv.transforms(target)[-1])
+        return taken[-1]
+
+    monkeypatch.setattr(cost, "best_transforms", largest)
+    monkeypatch.setenv("CLMLC_CACHE_MIB", "0")
+    net = Network()
+    first = net.op("Relu", net.conv(net.input(2, 6, 9, 7), 6, 10, pads=[2, 0, 0, 1]))
+    model = net.model(net.op("Add", net.conv(first, 10, 10), first))
+    options = {"target": target, "precision": precision, "clml_version": 0}
+    assert_matches_reference(model, net.feeds, device=default_driver, **options)
+    assert len(taken) == 2
+
+
+@pytest.mark.parametrize("target", ["adreno-740", "mali", "nvidia-sm80"])
+def test_every_family_is_right_in_half_arithmetic(default_driver, target):
+    model, feeds = gpu_layers.every_family()
+    options = {"target": target, "precision": "fp16-compute", "clml_version": 0}
+    assert_matches_reference(model, feeds, device=default_driver, **options)
+
+
+@pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
+@pytest.mark.parametrize(
+    ("instruction", "right", "wrong"),
+    [(HALF_CONVERSIONS, "_rte(value)", "_rtz(value)"), (HALF_ARITHMETIC, ") + as_", ") - as_")],
+    ids=["conversions", "arithmetic"],
+)
+def test_a_drivers_own_halves_pass_their_self_test(instruction, right, wrong):
+    device, source = select_device(require_driver("Intel")), instruction.spellings[0].source
+    settings = build_options(device), str(SELF_TEST_ITEMS)
+    probe.run_self_test(device, source + instruction.self_test, *settings)
+    with pytest.raises(SystemExit, match="wrong results"):
+        probe.run_self_test(device, source.replace(right, wrong) + instruction.self_test, *settings)
+
+
+def test_a_long_sum_in_half_arithmetic_keeps_its_small_terms(driver):
+    """One accumulator of halves would stop at 2,048."""
+    net = Network()
+    rows = net.input(value=np.ones((1, 6000, 2, 3), np.float32))
+    model = net.model(net.op("Conv", rows, np.ones((8, 6000, 1, 1), np.float32)))
+    options = {"target": "adreno-740", "precision": "fp16-compute", "clml_version": 0}
+    with clmlc.InferenceSession(model, device=driver, **options) as session:
+        assert "clmlc_half_mad_4(" in "".join(session.plan_for(net.feeds).programs)
+        np.testing.assert_array_equal(session.run(None, net.feeds)[0], 6000)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"precision": "fp16"}, {"target": "cpu"}, {"math": "strict"}, {"pins": {"dense": "fp32"}}],
+)
+def test_half_arithmetic_stays_away_from_what_has_not_asked_for_it(options):
+    net = Network()
+    model = net.model(net.op("MatMul", net.input(32, 64), net.random(64, 32), name="dense"))
+    asked = {"target": "mali", "precision": "fp16-compute"}
+    for keywords in (asked, asked | options):
+        programs = clmlc.compile(model, **keywords).variants[0].plan.programs
+        assert ("half_mad" in "".join(programs)) == (keywords is asked)
+
+
+def test_work_groups_without_barriers_are_whole_waves(default_driver):
+    net = Network()
+    model = net.model(net.conv(net.conv(net.input(1, 24, 14, 14), 24, 24, group=24), 24, 20))
+    module = clmlc.compile(model, "adreno-740", clml_version=0)
+    launches = module.variants[0].plan.steps
+    assert all(each.local_size[0] % 64 == 0 for each in launches)
+    assert "get_global_id" in "".join(module.variants[0].plan.programs)
+    with clmlc.InferenceSession(module, device=default_driver) as session:
+        assert_close(session.run(None, net.feeds), reference_outputs(model, net.feeds))
+
+
+@pytest.mark.parametrize("target", ["adreno-740", "nvidia-sm80"])
+def test_siblings_and_a_squeeze_excite_share_launches(default_driver, target):
+    net = Network()
+    x = net.conv(net.input(1, 4, 9, 9), 4, 16)
+    squeezed = net.op("Relu", net.conv(net.op("GlobalAveragePool", x), 16, 4, size=1))
+    gate = net.op("Sigmoid", net.conv(squeezed, 4, 16, size=1))
+    y = net.conv(net.op("Mul", x, gate, name="scale"), 16, 16, size=1, name="project")
+    ends = []
+    for name, width in (("left", 16), ("right", 32)):
+        z = net.conv(y, 16, width, size=1, name=name)
+        ends.append(net.conv(net.op("Mul", z, net.op("Sigmoid", z)), width, 5))
+    model = net.model(*ends)
+    with clmlc.InferenceSession(model, target=target, precision="fp16", clml_version=0) as session:
+        launches = [set(step.nodes) for step in session.plan_for(net.feeds).steps]
+        assert_close(session.run(None, net.feeds), reference_outputs(model, net.feeds), "fp16")
+    for together in ({"left", "right"}, {"scale", "project"}):
+        assert any(together <= nodes for nodes in launches)
 
 
 @cache

@@ -17,7 +17,7 @@ from support import assert_matches_reference, oclgrind_report, require_tool
 
 import clmlc
 from clmlc.lowering.kernels.builder import KernelBuilder
-from clmlc.passes.compute.winograd.convolution import Convolution
+from clmlc.passes.compute.winograd import cost
 from clmlc.passes.compute.winograd.transforms import F2, F4
 from clmlc.runtime.memory.allocator import Memory
 from clmlc.tools.random_graphs.generate import variable_case
@@ -28,8 +28,10 @@ def simulate(*scenarios):
     return oclgrind_report(__file__, *(scenario.__name__ for scenario in scenarios))
 
 
-def check(model, feeds, target):
-    assert_matches_reference(model, feeds, device="Oclgrind", target=target, clml_version=0)
+def check(model, feeds, target, **options):
+    assert_matches_reference(
+        model, feeds, device="Oclgrind", target=target, clml_version=0, **options
+    )
 
 
 def textures(patch):
@@ -43,9 +45,24 @@ def local_memory_tiles_and_teams(patch):
 
 
 def cpu_groups_and_winograd(patch):
-    patch.setattr(Convolution, "best_transforms", lambda self, target: (F2, F4))
+    patch.setattr(cost, "best_transforms", lambda conv, target: (F2, F4))
     model, feeds = gpu_layers.every_family()
     check(model, feeds, "cpu")
+
+
+def winograd_in_textures_and_halves(patch):
+    patch.setattr(cost, "best_transforms", lambda conv, target: (F2, F2))
+    net = Network()
+    model = net.model(*gpu_layers.windows(net))
+    check(model, net.feeds, "adreno-740", precision="fp16-compute")
+
+
+def matrix_units_and_shuffles(patch):
+    gpu_layers.choose_matrix_units(patch, seed=0)
+    net = Network()
+    x = net.op("MatMul", net.conv(net.input(1, 5, 3, 7), 5, 9), net.random(7, 5))
+    model = net.model(net.op("Softmax", net.op("Flatten", x)))
+    check(model, net.feeds, "nvidia-sm80", precision="fp16")
 
 
 def variable_sizes(patch, seeds=range(6), targets=("cpu", "adreno-740", "gpu")):
@@ -81,6 +98,10 @@ def loads_past_the_weights(patch):
 
 def test_no_kernel_family_has_an_invalid_access_or_a_race():
     assert simulate(textures, local_memory_tiles_and_teams, cpu_groups_and_winograd) == ""
+
+
+def test_nor_have_halves_and_what_waves_do_together():
+    assert simulate(winograd_in_textures_and_halves, matrix_units_and_shuffles) == ""
 
 
 def test_kernels_for_variable_sizes_have_no_invalid_access_or_race():

@@ -16,7 +16,7 @@ from support import assert_close, assert_matches_reference, reference_outputs
 import clmlc
 from clmlc.dialects.graph.evaluate import evaluate
 from clmlc.lowering.onnx.importer import import_model
-from clmlc.passes.compute.winograd.convolution import Convolution
+from clmlc.passes.compute.winograd import cost
 from clmlc.runtime.devices.selection import select_device
 from clmlc.runtime.devices.targets import target_for
 from clmlc.target import named_target
@@ -110,11 +110,13 @@ def test_winograd_in_integers_is_exact(driver, monkeypatch, tile):
     add(codes(u8, 1, 8, 5, 5), codes(u8, 8, 8, 3, 3), u8(0), u8(0))
     add(np.full((1, 128, 6, 6), 255, u8), np.full((8, 128, 3, 3), -128, s8))
 
-    def largest(conv, _):
-        taken.append([x for x in conv.transforms() if x[0].outputs == x[1].outputs <= tile][-1])
+    def largest(conv, target):
+        taken.append(
+            [x for x in conv.transforms(target) if x[0].outputs == x[1].outputs <= tile][-1]
+        )
         return taken[-1]
 
-    monkeypatch.setattr(Convolution, "best_transforms", largest)
+    monkeypatch.setattr(cost, "best_transforms", largest)
     monkeypatch.setenv("CLMLC_CACHE_MIB", "0")
     with clmlc.InferenceSession(model := case.model(), device=driver, target="cpu") as session:
         assert_close(session.run(None, case.feeds), ReferenceEvaluator(model).run(None, case.feeds))

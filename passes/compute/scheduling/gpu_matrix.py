@@ -6,6 +6,7 @@ from itertools import product
 from math import prod
 
 from clmlc._common.rounding import aligned, ceil_div
+from clmlc.dialects.compute.formula import Where, walk
 from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.compute.matrix import COLUMN_ITEMS, LANES, ROW_ITEMS, WAVE, MatrixProduct
 from clmlc.dialects.compute.schedule import Schedule, Split
@@ -52,10 +53,22 @@ def matrix_schedules(problem: Problem) -> Iterator[Schedule]:
 
 
 def _strips(problem: Problem, found: MatrixProduct) -> Schedule:
-    """Along the axis that is contiguous in the rows' memory, or else the one that pads least."""
+    """Along the axis that is contiguous in the rows' memory, or else one that needs no test for
+    padding at each element, and then the one that fills its strips best."""
+    tested = {
+        x
+        for node in walk([found.rows])
+        if isinstance(node, Where)
+        for c in node.conditions
+        for x in c.axes
+    }
 
-    def rank(axis: Axis) -> tuple[bool, float]:
-        return not is_contiguous(axis), aligned(axis.extent, found.pair) / axis.extent
+    def rank(axis: Axis) -> tuple[bool, bool, float]:
+        return (
+            not is_contiguous(axis),
+            axis in tested,
+            aligned(axis.extent, found.pair) / axis.extent,
+        )
 
     def is_contiguous(axis: Axis, count: int = found.pair) -> bool:
         return axis.extent % count == 0 and problem.is_run(found.rows, axis, count)

@@ -10,7 +10,13 @@ from clmlc.dialects.compute.formula import Load, Where, arithmetic_cost, sums_in
 from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.compute.matrix import COLUMN_ITEMS, LANES, PAIR_BYTES, ROW_ITEMS
 from clmlc.dialects.compute.schedule import HALF_RUN, LONGEST_RUN, Schedule, team_place
-from clmlc.dialects.compute.staging import local_bytes, panels, steps_of, team_scalars
+from clmlc.dialects.compute.staging import (
+    local_bytes,
+    panels,
+    shared_batches,
+    steps_of,
+    team_scalars,
+)
 from clmlc.passes.compute import gpu_machine
 from clmlc.passes.compute.gpu_machine import Work
 from clmlc.passes.compute.scheduling.problem import Problem
@@ -115,16 +121,12 @@ class WorkCounter:
             self._count_staged(schedule, counts)
         elif problem.reduced:
             self._count_direct(schedule, seats, counts)
-        if schedule.team > 1:
-            rounds = gpu_machine.team_rounds(schedule.team)
-            batches = ceil_div(points * schedule.lanes, team_scalars(target))
-            counts.barriers += (rounds + 1) * batches
-            counts.local_accesses += points * (1 + min(schedule.team, 8) * rounds / 2)
-        counts.arithmetic += points * schedule.lanes * self._outer_cost
+        finished = self._count_team(schedule, points, counts) if schedule.team > 1 else 1
+        counts.arithmetic += finished * points * schedule.lanes * self._outer_cost
         counts.waits += 1
         for access in self._outer:
             copies = prod(s.tile for s in schedule.splits if s.axis in access.strides)
-            counts.accesses += copies * access.effort
+            counts.accesses += min(copies, finished * points) * access.effort
             counts.lines += copies * self._lines(access, access.nbytes, seats) / schedule.team
             counts.far_bytes += self._block(access, schedule) * access.nbytes
 
@@ -146,6 +148,20 @@ class WorkCounter:
             spills=steps * gpu_machine.spilled(schedule.items, registers, target.rates),
             **tallies,
         )
+
+    def _count_team(self, schedule: Schedule, points: int, counts: _Counts) -> float:
+        """Gives the share of the tile's points that the busiest member finishes."""
+        target = self._problem.target
+        if batches := shared_batches(self._problem.stage, schedule, target):
+            own = sum(ceil_div(len(batch), schedule.team) for batch in batches)
+            counts.barriers += 2 * len(batches)
+            counts.local_accesses += points + own * schedule.team
+            counts.arithmetic += own * schedule.team * schedule.lanes
+            return own / points
+        rounds = gpu_machine.team_rounds(schedule.team)
+        counts.barriers += (rounds + 1) * ceil_div(points * schedule.lanes, team_scalars(target))
+        counts.local_accesses += points * (1 + min(schedule.team, 8) * rounds / 2)
+        return 1
 
     def _count_direct(
         self, schedule: Schedule, seats: Sequence[tuple[str, int, int]], counts: _Counts

@@ -33,7 +33,9 @@ def range_of_halves(value: Expr, depth: int = _DEEPEST) -> Range:
         lows, highs = zip(*(range_of_halves(part, inner) for part in parts), strict=True)
         return min(lows), max(highs)
 
-    match value if depth else None:
+    match value:
+        case _ if not depth:
+            pass
         case Const() if is_narrow or value.value == 0:
             found = min(int(value.value), 0), max(int(value.value), 0)
         case Where():

@@ -4,26 +4,29 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
-from typing import cast
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from clmlc._common.contents import derived
 from clmlc._common.mapped import spool
+from clmlc._common.storage import TEXEL_LANES, Block
 from clmlc.dialects.compute import formula
 from clmlc.dialects.compute.body import Body, Stage, Store
 from clmlc.dialects.compute.formula import Expr
 from clmlc.dialects.compute.index import Axis, Index, open_conditions, within
 from clmlc.dialects.compute.schedule import Schedule
+from clmlc.dialects.device import TEXTURE_NHWC, with_placement
 from clmlc.dialects.functions import Array
+from clmlc.dialects.tensors import tensor_type
 from clmlc.errors import Error
 from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, Node, as_tensor
 from clmlc.passes.compute.patterns import new_axis
 from clmlc.passes.compute.repeats import Repeats
-from clmlc.passes.compute.winograd import integers
+from clmlc.passes.compute.winograd import cost, integers
 from clmlc.passes.compute.winograd.convolution import Convolution
 from clmlc.passes.compute.winograd.transforms import TAPS, Pair, Transform
+from clmlc.passes.device.textures import texture_problem
 from clmlc.target import Target
 
 Line = Callable[[Sequence[Expr]], list[Expr]]
@@ -31,7 +34,7 @@ Line = Callable[[Sequence[Expr]], list[Expr]]
 
 @dataclass(frozen=True)
 class Winograd(DataflowPass):
-    """Computes 3x3 convolutions on CPUs with F(4, 3) or F(2, 3), where the cost model says so.
+    """Computes 3x3 convolutions with F(4, 3) or F(2, 3), where the cost model says so.
 
     `tile=2` or `tile=4` uses that size wherever it applies.
     """
@@ -46,24 +49,26 @@ class Winograd(DataflowPass):
         steps: list[Node | Operation] = []
         choose = Repeats().once(_transforms)
         for step in flow.steps:
-            if isinstance(step, Node) and step.is_free and flow.target.kind == "cpu":
+            if isinstance(step, Node) and step.is_free:
                 pair = choose(step, self.tile, flow.target)
-                if pair and (conv := Convolution.match(step.body.stages[0])):
-                    steps += _Rewrite(conv, *pair).apply(step)
+                if pair and (conv := Convolution.match(step.body.stages[0], flow.target)):
+                    steps += _Rewrite(conv, *pair, flow.target).apply(step)
             steps.append(step)
         flow.steps = steps
 
 
 def _transforms(node: Node, tile: int, target: Target) -> Pair | None:
-    conv = Convolution.match(node.body.stages[0])
+    conv = Convolution.match(node.body.stages[0], target)
     if conv is None or not tile:
-        return conv and conv.best_transforms(target)
-    return next((x for x in conv.transforms() if x[0].outputs == x[1].outputs == tile), None)
+        return conv and cost.best_transforms(conv, target)
+    return next((x for x in conv.transforms(target) if x[0].outputs == x[1].outputs == tile), None)
 
 
 class _Rewrite:
-    def __init__(self, conv: Convolution, down: Transform, across: Transform) -> None:
-        self._conv, self._down, self._across = conv, down, across
+    def __init__(
+        self, conv: Convolution, down: Transform, across: Transform, target: Target
+    ) -> None:
+        self._conv, self._down, self._across, self._target = conv, down, across, target
         tall, wide = conv.tile_counts(down, across)
         self._tiles = (
             *conv.batch,
@@ -72,8 +77,16 @@ class _Rewrite:
         )
         self._point = new_axis("t", down.inputs * across.inputs, conv.stage)
         extents = [axis.extent for axis in (self._point, *self._tiles)]
-        self._inputs = FlowTensor.fresh((conv.channels.extent, *extents), conv.total.dtype)
-        self._products = FlowTensor.fresh((conv.filters.extent, *extents), conv.total.dtype)
+        self._inputs, self._products = (
+            FlowTensor(self._placed(tensor_type((axis.extent, *extents), conv.tile_dtype), 0))
+            for axis in (conv.channels, conv.filters)
+        )
+
+    def _placed(self, type_: Attribute, axis: int) -> Attribute:
+        """In a texture, if the weights were in one and it fits."""
+        texture = with_placement(type_, scope=TEXTURE_NHWC, block=Block(axis, TEXEL_LANES))
+        is_wanted = as_tensor(self._conv.weight.tensor).layout.is_texture
+        return texture if is_wanted and not texture_problem(texture, self._target) else type_
 
     def apply(self, node: Node) -> list[Node]:
         """Makes `node` the output transform, and returns the kernels that go before it."""
@@ -99,7 +112,7 @@ class _Rewrite:
 
     def _input_transform(self) -> Stage:
         conv = self._conv
-        first_tap = dict.fromkeys(conv.total.over[1:], Index.of(0))
+        first_tap = dict.fromkeys(conv.taps, Index.of(0))
         extents = [axis.extent + TAPS - 1 for axis in (conv.rows, conv.columns)]
 
         def pixel(row: int, column: int) -> Expr:
@@ -132,7 +145,7 @@ class _Rewrite:
 
         def transform() -> Array:
             taps = constant.array[tuple(places)]
-            taps, dtype = taps.transpose(2, 3, 1, 0), conv.total.dtype
+            taps, dtype = taps.transpose(2, 3, 1, 0), conv.weight_dtype
             if conv.in_integers:
                 taps = integers.halves_of(taps)
             flat = taps.astype(np.float64, order="C").reshape(TAPS, TAPS, -1)
@@ -150,11 +163,13 @@ class _Rewrite:
             return spool(prod(shape) * dtype.itemsize, points).view(dtype).reshape(shape)
 
         array = derived(
-            [constant.array, down, across, *places], (conv.total.dtype, shape), transform
+            [constant.array, down, across, *places], (conv.weight_dtype, shape), transform
         )
-        weights = FlowTensor.of_array(array, constant)
+        weights = FlowTensor.of_array(
+            array, constant, self._placed(tensor_type(shape, array.dtype), 2)
+        )
         term = formula.apply(
-            cast(formula.Apply, conv.total.body).function,
+            conv.function,
             self._inputs.load(self._index(conv.channels, self._point)),
             weights.load(map(Index.of, (self._point, conv.channels, conv.filters))),
         )

@@ -1,0 +1,55 @@
+"""Says whether Winograd pays, and with which transforms. Times are in cycles, over all cores."""
+
+from clmlc._common.rounding import ceil_div
+from clmlc.dialects.sizes import typical
+from clmlc.passes.compute import machine
+from clmlc.passes.compute.patterns import extent
+from clmlc.passes.compute.winograd.convolution import Convolution
+from clmlc.passes.compute.winograd.transforms import TAPS, Pair
+from clmlc.target import Target
+
+_REQUIRED_GAIN = {"cpu": 0.92, "gpu": 0.8}
+"""Winograd rounds a little more, so it has to win clearly. The model of a GPU is the rougher."""
+_GPU_TERM_INSTRUCTIONS = 1.5
+_GPU_MEMORY_SHARE = 1 / 3
+"""Of the rate at which a GPU's shared cache answers, for tensors that do not stay in it."""
+
+
+def best_transforms(conv: Convolution, target: Target) -> Pair | None:
+    """The cheapest transforms down and across, if they beat the direct method."""
+    pixels = extent((*conv.batch, conv.rows, conv.columns))
+    direct = _products(conv, target, 1, pixels, conv.channels.extent * TAPS**2)
+    costs = {pair: _cycles(conv, target, pair) for pair in conv.transforms(target)}
+    best = min(costs, key=costs.__getitem__, default=None)
+    return best if best and costs[best] < _REQUIRED_GAIN[target.kind] * direct else None
+
+
+def _products(conv: Convolution, target: Target, count: int, rows: int, depth: int) -> float:
+    weights = count * depth * conv.filters.extent
+    if target.kind == "gpu":
+        cycles = weights * rows * _GPU_TERM_INSTRUCTIONS / target.rates.items_per_cycle
+        waiting = _gpu_traffic(weights * conv.weight_dtype.itemsize, target)
+        return max(cycles, waiting) + 0.5 * min(cycles, waiting)
+    vectors = ceil_div(conv.filters.extent, target.vector_lanes)
+    cycles = count * machine.product_cycles(rows, vectors, depth, target)
+    return machine.with_traffic(cycles, 4 * weights, target)
+
+
+def _gpu_traffic(nbytes: float, target: Target) -> float:
+    return nbytes / (_GPU_MEMORY_SHARE * target.rates.gpu_far_bytes_per_cycle)
+
+
+def _cycles(conv: Convolution, target: Target, pair: Pair) -> float:
+    down, across = pair
+    tall, wide = map(typical, conv.tile_counts(down, across))
+    tiles, points = extent(conv.batch) * tall * wide, down.inputs * across.inputs
+    products = _products(conv, target, points, tiles, conv.channels.extent)
+    if target.kind == "gpu":
+        # Each transform is a launch, whose result is written and read again.
+        stored = tiles * points * (conv.channels.extent + conv.filters.extent)
+        launches = 2 * target.rates.gpu_launch_cycles * target.compute_units
+        return products + _gpu_traffic(2 * stored * conv.tile_dtype.itemsize, target) + launches
+    vectors = sum(ceil_div(x.extent, target.vector_lanes) for x in (conv.channels, conv.filters))
+    transform = down.inputs * across.instructions + across.inputs * down.instructions
+    launch = target.rates.cpu_launch_cycles * target.compute_units
+    return products + tiles * vectors * transform + launch
