@@ -14,7 +14,7 @@ from clmlc._ir.text import new_context
 from clmlc.dialects.compute import KernelOp
 from clmlc.lowering.to_compute.pipeline import compute_passes
 from clmlc.passes.compute.fuse import Fuse
-from clmlc.passes.compute.winograd.convolution import Convolution
+from clmlc.passes.compute.winograd import cost
 from clmlc.passes.compute.winograd.transforms import F4
 from clmlc.target import named_target
 
@@ -81,7 +81,7 @@ def test_the_parts_of_a_huge_product_do_not_outgrow_its_operands():
 
 
 def test_packing_constants_leaves_a_kernel_within_its_arguments(default_driver, monkeypatch):
-    monkeypatch.setattr(Convolution, "best_transforms", lambda *_: (F4, F4))
+    monkeypatch.setattr(cost, "best_transforms", lambda *_: (F4, F4))
     monkeypatch.setenv("CLMLC_CACHE_MIB", "0")
     net = Network()
     x = net.conv(net.input(1, 8, 8, 8), 8, 8)

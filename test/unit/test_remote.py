@@ -437,7 +437,9 @@ def test_tuning_goes_on_after_a_faulty_candidate(phone, model, monkeypatch, stat
     monkeypatch.setattr("clmlc.tools.tuning.search._HANG_SECONDS", 2 if reason == "hangs" else 20)
     monkeypatch.setattr("clmlc.tools.tuning.search._HANG_FACTOR", 0)
     script_timings(monkeypatch, kernel=0.5, whole=0.5)
-    outcome = succeed("tune", model, "--budget", 1, "--device", "adb", "--target", "gpu")
+    # With one row, the whole model would be a single kernel.
+    options = "--shape", "2x8", "--device", "adb", "--target", "gpu"
+    outcome = succeed("tune", model, "--budget", 1, *options)
     assert reason in outcome.err
     stored = RecordFile.of(remote_device("adb").facts).read()
     assert stored

@@ -6,6 +6,9 @@ from clmlc.runtime.devices import rules
 from clmlc.runtime.instructions import spelling, table
 from clmlc.tools.export import c_text
 
+_LONGEST_LITERAL = 4095
+"""That C99 promises."""
+
 
 def device_rules_header() -> str:
     options = (
@@ -50,16 +53,23 @@ def _family(family: rules.Family) -> str:
 
 def _instruction(instruction: spelling.Instruction) -> str:
     spellings = (
-        c_text.braces([c_text.string(each.name), _texts(each.needs), _lines(each.source)])
+        c_text.braces([c_text.string(each.name), _texts(each.needs), _pieces(each.source)])
         for each in instruction.spellings
     )
     listed = "(const spelling[])" + c_text.braces([*spellings, "{NULL, NULL, NULL}"])
-    return c_text.braces([c_text.string(instruction.prefix), listed, _lines(instruction.self_test)])
+    return c_text.braces(
+        [c_text.string(instruction.prefix), listed, _pieces(instruction.self_test)]
+    )
 
 
-def _lines(source: str) -> str:
-    lines = "".join(f" \\\n    {c_text.string(line)}," for line in source.splitlines())
-    return f"(const char *const[]){{{lines} NULL}}"
+def _pieces(source: str) -> str:
+    """Long texts, since each costs a pointer and its relocation. C joins neighbouring literals."""
+    text, length = "", 0
+    for line in source.splitlines(keepends=True):
+        if length + len(line) > _LONGEST_LITERAL:
+            text, length = f"{text},", 0
+        text, length = f"{text} \\\n    {c_text.string(line)}", length + len(line)
+    return f"(const char *const[]){{{text}, NULL}}"
 
 
 def _texts(texts: Iterable[str]) -> str:

@@ -5,10 +5,10 @@
 #include "device_rules.h"
 #include "self_test.h"
 
-/* Each list of texts ends with NULL. A source is a list of lines, since C limits a literal. */
+/* Each list of texts ends with NULL. A source is a list of pieces, since C limits a literal. */
 typedef struct {
   const char *name;
-  const char *const *needs, *const *lines;
+  const char *const *needs, *const *pieces;
 } spelling;
 
 typedef struct {
@@ -18,7 +18,7 @@ typedef struct {
 } instruction;
 
 static const instruction instructions[] = {CLMLC_INSTRUCTIONS};
-static const char *const no_lines[] = {NULL};
+static const char *const no_pieces[] = {NULL};
 
 typedef char every_instruction_has_room[COUNT_OF(instructions) <= MAX_INSTRUCTIONS ? 1 : -1];
 
@@ -36,8 +36,8 @@ static bool has_word(const char *words, const char *word) {
   return false;
 }
 
-static void print_lines(text *out, const char *const *lines) {
-  for (; *lines; lines++) clmlc_print(out, "%s\n", *lines);
+static void print_pieces(text *out, const char *const *pieces) {
+  for (; *pieces; pieces++) clmlc_print(out, "%s", *pieces);
 }
 
 static void print_processor_flags(text *out) {
@@ -97,7 +97,7 @@ static bool check_setting(const char *asked, clmlc_error *error) {
 }
 
 static bool choose(const device *on, const cache *verdicts, const char *options,
-                   const instruction *wanted, const char *const **lines, clmlc_error *error) {
+                   const instruction *wanted, const char *const **pieces, clmlc_error *error) {
   const char *asked = getenv(CLMLC_SETTING);
   if (!asked) asked = "";
   if (!check_setting(asked, error)) return false;
@@ -113,34 +113,34 @@ static bool choose(const device *on, const cache *verdicts, const char *options,
     return clmlc_out_of_memory(error);
   }
   const char *problem = "it lacks the instruction";
-  for (const spelling *each = wanted->spellings; each->name && !*lines; each++) {
+  for (const spelling *each = wanted->spellings; each->name && !*pieces; each++) {
     bool is_allowed = has_word(asked, each->name) || !(asks_spelling || asks_portable);
     if (!is_allowed || !may_have(on, offers.data, each)) continue;
     text source = {0};
-    print_lines(&source, each->lines);
-    print_lines(&source, wanted->self_test);
+    print_pieces(&source, each->pieces);
+    print_pieces(&source, wanted->self_test);
     self_test test = {source.data, options, offers.data};
-    if (!source.failed && clmlc_passes(on, verdicts, &test, is_forced)) *lines = each->lines;
+    if (!source.failed && clmlc_passes(on, verdicts, &test, is_forced)) *pieces = each->pieces;
     problem = "the self-test failed";
     free(source.data);
   }
   free(offers.data);
-  if (!*lines && is_forced) {
+  if (!*pieces && is_forced) {
     return clmlc_fail(error, CLMLC_ERROR_UNSUPPORTED,
                       "%s cannot use %s: %s; unset %s, or set it to %s", on->description, asked,
                       problem, CLMLC_SETTING, CLMLC_PORTABLE);
   }
-  if (!*lines) *lines = no_lines;
+  if (!*pieces) *pieces = no_pieces;
   return true;
 }
 
 bool clmlc_complete_source(const device *on, const cache *verdicts, const char *options,
                            spellings *chosen, const char *source, text *out, clmlc_error *error) {
   for (size_t i = 0; i < COUNT_OF(instructions); i++) {
-    const char *const **lines = &chosen->lines[i];
+    const char *const **pieces = &chosen->pieces[i];
     if (!strstr(source, instructions[i].prefix)) continue;
-    if (!*lines && !choose(on, verdicts, options, &instructions[i], lines, error)) return false;
-    print_lines(out, *lines);
+    if (!*pieces && !choose(on, verdicts, options, &instructions[i], pieces, error)) return false;
+    print_pieces(out, *pieces);
   }
   clmlc_print(out, "%s", source);
   return !out->failed || clmlc_out_of_memory(error);
@@ -149,7 +149,7 @@ bool clmlc_complete_source(const device *on, const cache *verdicts, const char *
 void clmlc_print_forms(const spellings *chosen, text *out) {
   for (size_t i = 0; i < COUNT_OF(instructions); i++) {
     const spelling *each = instructions[i].spellings;
-    while (each->name && each->lines != chosen->lines[i]) each++;
-    clmlc_print(out, " %s", each->name ? each->name : chosen->lines[i] ? CLMLC_PORTABLE : "?");
+    while (each->name && each->pieces != chosen->pieces[i]) each++;
+    clmlc_print(out, " %s", each->name ? each->name : chosen->pieces[i] ? CLMLC_PORTABLE : "?");
   }
 }

@@ -9,7 +9,7 @@
 
 /* What has been chosen on one device. It starts as zeros. */
 typedef struct {
-  const char *const *lines[MAX_INSTRUCTIONS]; /* By instruction. NULL until a program needs it. */
+  const char *const *pieces[MAX_INSTRUCTIONS]; /* By instruction. NULL until a program needs it. */
 } spellings;
 
 /* Appends the spellings that `source` can use, and then `source`. `options` are the compiler's. */
