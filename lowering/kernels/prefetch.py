@@ -1,8 +1,4 @@
-"""Fetches the next panel of packed weights while the current one is being reused.
-
-A panel is used once by each tile of the axes that it does not depend on. Each of those turns
-fetches its share of the next panel, so memory is busy throughout instead of in the first turn.
-"""
+"""Fetches a product's operands before a CPU needs them."""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -12,6 +8,7 @@ from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.formula import Load, Reduce, loads, word_axis
 from clmlc.dialects.compute.index import Index, flatten
 from clmlc.dialects.compute.schedule import Schedule
+from clmlc.dialects.compute.typical import typical_index
 from clmlc.dialects.sizes import (
     typical,
 )
@@ -25,7 +22,11 @@ CACHE_LINE_BYTES = 64
 def prefetch_next_panel(
     evaluator: Evaluator, node: Reduce, schedule: Schedule, tile: Tile, step: Point
 ) -> None:
-    """Emits the prefetches of one step of the reduction."""
+    """Emits the prefetches of one step of the reduction, for the next panel of packed weights.
+
+    A panel is used once by each tile of the axes that it does not depend on. Each of those turns
+    fetches its share of the next panel, so memory is busy throughout instead of in the first turn.
+    """
     sites: dict[Hashable, list[Load]] = defaultdict(list)
     for load in loads([node.body]):
         sites[load.tensor].append(load)
@@ -50,3 +51,26 @@ def prefetch_next_panel(
         ahead = next_panel + (turn * steps + done) * share
         for offset in range(0, share, CACHE_LINE_BYTES // memory.layout.dtype.itemsize):
             evaluator.builder.prefetch(memory.handle, *evaluator.indices.address(ahead + offset))
+
+
+def prefetch_next_rows(
+    evaluator: Evaluator, node: Reduce, schedule: Schedule, tile: Tile, strip: Point
+) -> None:
+    """Emits the prefetches of one strip of a product, for the rows of the tile after this one.
+
+    In a blocked layout the strips of a row lie too far apart for the hardware to foresee.
+    """
+    for load in loads([node.body]):
+        memory = evaluator.memories[load.tensor]
+        is_rows = all(axis.name != schedule.vector for axis in load.axes)
+        if not is_rows or load.operands or word_axis(load) or memory.layout.is_texture:
+            continue
+        points = ({**point, **strip} for point in tile.points)
+        places = (memory.layout.address([i.substitute(at) for i in load.indices]) for at in points)
+        rows, line = list(dict.fromkeys(places)), CACHE_LINE_BYTES // memory.layout.dtype.itemsize
+        step = typical_index(rows[:2][-1] - rows[0])
+        pitch = int(step.evaluate(dict.fromkeys(step.axes, 0)))
+        if 0 < pitch <= 2 * line:
+            ahead = (evaluator.indices.address(row + pitch * len(rows)) for row in rows)
+            for base, offset in {(x, y // line): (x, y) for x, y in ahead}.values():
+                evaluator.builder.prefetch(memory.handle, base, offset)

@@ -31,7 +31,7 @@ from clmlc.lowering.kernels.diagonals import Block, steps_while
 from clmlc.lowering.kernels.indices import LANE, Values, lane_axis
 from clmlc.lowering.kernels.long_sums import Part, add_run, sum_in_parts
 from clmlc.lowering.kernels.matrix import MatrixReduction
-from clmlc.lowering.kernels.prefetch import prefetch_next_panel
+from clmlc.lowering.kernels.prefetch import prefetch_next_panel, prefetch_next_rows
 from clmlc.lowering.kernels.staging import StagedReduction
 from clmlc.lowering.kernels.team import combine_across_team
 from clmlc.lowering.kernels.tile import Tile
@@ -39,6 +39,8 @@ from clmlc.lowering.kernels.values import Evaluator, Point, conditions_at, site_
 
 _UNROLLED_TERMS = 128
 """The driver is asked to unroll the innermost loop to about this many terms."""
+_FORESEEN_STRIPS = 8
+"""Streams that a CPU's own prefetcher follows at once."""
 _SHORTEST_HALF_RUN = 8
 """With fewer terms, adding their sum to a float costs what half arithmetic saves."""
 _UNROLLED_TERMS_ALONE = 32
@@ -158,6 +160,8 @@ class _Nest:
         if all(loop.is_written_out for loop in loops):
             return self._accumulate(loops, at, term, totals)
         loop, inner = loops[0], loops[1:]
+        if not inner and not loop.cut and self._has_far_strips(loop):
+            prefetch_next_rows(self._evaluator, self._node, self._schedule, self._tile, at)
         if loop.cut:
             return self._whole_then_rest(loop, inner, at, term, totals)
 
@@ -166,6 +170,12 @@ class _Nest:
         extents = [ceil_div(x.extent, self._schedule.team if x.shared else 1) for x in inner]
         sizes = loop.extent, extents, members
         return sum_in_parts(self._indices, self._node, totals, run, *sizes, self._in_halves)
+
+    def _has_far_strips(self, loop: _Loop) -> bool:
+        """Whether `loop` runs within a strip of a product that is deep, and on a CPU."""
+        is_strip = self._node.over == (loop.axis,) and loop.axis.name == self._schedule.strip
+        is_deep = typical(loop.axis.extent) >= _FORESEEN_STRIPS * self._schedule.width
+        return self._tile.target.kind == "cpu" and is_strip and is_deep
 
     def _run(
         self,

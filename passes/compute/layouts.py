@@ -19,6 +19,7 @@ from clmlc.passes.compute.dataflow import Dataflow, DataflowPass, FlowTensor, No
 from clmlc.passes.compute.patterns import (
     dimension_along,
     extent,
+    map_axes,
     vector_axis,
     vector_dimension_wanted,
 )
@@ -27,6 +28,7 @@ from clmlc.target import Target
 
 _OFF_HINT_PENALTY = 1.5
 """The axis that an op's lowering names also gives the best register tiles."""
+_MUCH_LARGER = 4
 _ALIASING_BYTES = 1024
 """Rows a multiple of this apart compete for the same few sets of a cache."""
 
@@ -50,7 +52,7 @@ class AssignLayouts(DataflowPass):
 def _assign(node: Node, target: Target) -> None:
     stage, result = node.body.stages[0], node.results[0]
     is_open = not result.pinned and block_of(result.type) is None
-    if is_open and (wanted := vector_dimension_wanted(result)) is not None:
+    if is_open and (wanted := _dimension_wanted(result)) is not None:
         result.type = with_placement(result.type, block=block_for(result, wanted, target))
         is_open = False
     axis, lanes = _choose(stage, result, is_open, target)
@@ -60,6 +62,20 @@ def _assign(node: Node, target: Target) -> None:
         if dimension is not None:
             result.type = with_placement(result.type, block=block_for(result, dimension, target))
     node.body = Body((replace(stage, schedule=schedule),))
+
+
+def _dimension_wanted(tensor: FlowTensor) -> int | None:
+    """A map that makes a far larger output had better find its rows as it writes them."""
+    if (wanted := vector_dimension_wanted(tensor)) is not None or len(tensor.users) != 1:
+        return wanted
+    (user,) = tensor.users
+    axes, result = map_axes(user), user.results[0]
+    is_larger = typical(result.size) >= _MUCH_LARGER * typical(tensor.size)
+    if not (axes and axes[-1] and is_larger and result.pinned and result.layout.block is None):
+        return None
+    loads = (load for load in user.body.stages[0].loads if load.tensor is tensor)
+    first, *others = {dimension_along(load.subscripts, axes[-1]) for load in loads}
+    return None if others else first
 
 
 def block_for(tensor: FlowTensor, dimension: int, target: Target) -> Block | None:

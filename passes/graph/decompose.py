@@ -15,6 +15,8 @@ from clmlc.dialects.tensors import dtype_of, shape_of
 from clmlc.passes.graph.fold_affine import batch_norm_affine
 from clmlc.passes.graph.rewriting import Rewrite, apply_rules
 
+_SEPARATE_FACTOR = 4
+
 
 def batch_norm(op: graph.BatchNormOp, rewrite: Rewrite) -> SSAValue:
     shape, wide = shape_of(op.input), arithmetic_dtype(dtype_of(op.input))
@@ -48,27 +50,34 @@ def depth_to_space(op: graph.DepthToSpaceOp, rewrite: Rewrite) -> SSAValue:
 
 
 def resize_bilinear(op: graph.ResizeBilinearOp, rewrite: Rewrite) -> SSAValue:
-    """Gathers the corners straight from the input, so that nothing is stored in between."""
+    """Gathers the corners straight from the input, so that nothing is stored in between.
+
+    But where each row serves many, rows are widened first, and then blended as whole vectors.
+    """
     sizes, shape = shape_of(op.input), shape_of(op.result)
     resize, wide = primitives.ResizeBilinear(shape, op.mode), arithmetic_dtype(dtype_of(op.input))
-    axes = [axis for axis in (2, 3) if sizes[axis] != shape[axis]]
-    gather = primitives.Gather(shape, tuple(-1 if axis in axes else axis for axis in range(4)))
-    taps: list[list[SSAValue]] = []
-    for axis in axes:
+
+    def taps(axis: int) -> list[SSAValue]:
         below, above, share = resize.taps(axis, sizes[axis])
         arrays = below, above, (1 - share).astype(wide), share.astype(wide)
         along = resized((1, 1, 1, 1), axis, shape[axis])
-        taps.append([rewrite.constant(array.reshape(along)) for array in arrays])
+        return [rewrite.constant(array.reshape(along)) for array in arrays]
 
-    def blend(*indices: SSAValue) -> SSAValue:
-        if len(indices) == len(axes):
-            return rewrite.cast(rewrite.apply(gather, op.input, *indices), wide)
-        below, above, first_share, second_share = taps[len(indices)]
-        first = rewrite.function("mul", blend(*indices, below), first_share)
-        second = rewrite.function("mul", blend(*indices, above), second_share)
+    def blend(x: SSAValue, tables: dict[int, list[SSAValue]], *indices: SSAValue) -> SSAValue:
+        if len(indices) == len(tables):
+            result = tuple(shape[a] if a in tables else n for a, n in enumerate(shape_of(x)))
+            gather = primitives.Gather(result, tuple(-1 if a in tables else a for a in range(4)))
+            return rewrite.cast(rewrite.apply(gather, x, *indices), wide)
+        below, above, first_share, second_share = [*tables.values()][len(indices)]
+        first = rewrite.function("mul", blend(x, tables, *indices, below), first_share)
+        second = rewrite.function("mul", blend(x, tables, *indices, above), second_share)
         return rewrite.function("add", first, second)
 
-    return rewrite.cast(blend(), dtype_of(op.result))
+    axes, value = [axis for axis in (2, 3) if sizes[axis] != shape[axis]], op.input
+    is_separate = len(axes) == 2 and shape[2] >= _SEPARATE_FACTOR * sizes[2]
+    for together in ([3], [2]) if is_separate else (axes,):
+        value = blend(value, {axis: taps(axis) for axis in together})
+    return rewrite.cast(value, dtype_of(op.result))
 
 
 @dataclass(frozen=True)

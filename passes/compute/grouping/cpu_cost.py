@@ -18,6 +18,8 @@ _CHUNKS_PER_CORE = (1, 2, 3, 4, 7, 14)
 _SMALL_CHUNKS = (1, 2, 4, 6, 12)
 """Sizes, in points or vectors, at which a chunk may fit the first-level cache."""
 _MAX_BATCH_AXES = 2
+_STREAMING_BYTES = 512
+"""A shorter run is over before the hardware has started to fetch ahead."""
 
 
 class CpuCosts:
@@ -65,7 +67,7 @@ class CpuCosts:
             if not position:
                 stored = member.result.size * member.itemsizes[member.result] / chunks
             if part.escapes:
-                written += stored
+                written += stored * _scattering(part, target)
                 if position and overlap(cuts):  # It is stored to scratch too.
                     cycles += stored / target.rates.l2_bytes_per_cycle
             if member.result in copies and not part.escapes:
@@ -150,6 +152,15 @@ def _summarise(member: Member) -> tuple[float, float, int, list[Axis]]:
 
 def _bytes(member: Member, tensor: FlowTensor, box: Box) -> int:
     return volume(box, member.shapes[tensor]) * member.itemsizes[tensor]
+
+
+def _scattering(part: Part, target: Target) -> float:
+    """What a large result costs more if a chunk has only a short piece of each of its rows."""
+    result, itemsize = part.member.result, part.member.itemsizes[part.member.result]
+    piece = part.box[-1] if part.box and result.layout.block is None else None
+    if piece is None or result.size * itemsize <= target.compute_units * target.l2_bytes:
+        return 1
+    return max(_STREAMING_BYTES / (piece.size * itemsize), 1)
 
 
 def _footprint(part: Part, tensor: FlowTensor, cuts: Sequence[Cut]) -> tuple[float, int]:
