@@ -20,9 +20,9 @@ CACHE_LINE_BYTES = 64
 
 
 def prefetch_next_panel(
-    evaluator: Evaluator, node: Reduce, schedule: Schedule, tile: Tile, step: Point
+    evaluator: Evaluator, node: Reduce, schedule: Schedule, tile: Tile, step: Point, count: int = 1
 ) -> None:
-    """Emits the prefetches of one step of the reduction, for the next panel of packed weights.
+    """Emits the prefetches of `count` steps of the reduction, for the next panel of packed weights.
 
     A panel is used once by each tile of the axes that it does not depend on. Each of those turns
     fetches its share of the next panel, so memory is busy throughout instead of in the first turn.
@@ -49,7 +49,7 @@ def prefetch_next_panel(
         done = (here - panel) // (per_column * (min(block.size, span) if block else span))
         share = ceil_div(span * per_column, prod(counts))
         ahead = next_panel + (turn * steps + done) * share
-        for offset in range(0, share, CACHE_LINE_BYTES // memory.layout.dtype.itemsize):
+        for offset in range(0, share * count, CACHE_LINE_BYTES // memory.layout.dtype.itemsize):
             evaluator.builder.prefetch(memory.handle, *evaluator.indices.address(ahead + offset))
 
 

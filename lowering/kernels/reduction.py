@@ -107,6 +107,12 @@ class _Nest:
         self._evaluator, self._indices = evaluator, evaluator.indices
         self._node, self._schedule, self._tile, self._points = node, schedule, tile, points
         self._identity = identity(node.kind, node.dtype)
+        self._prefetches_by_strip = (
+            tile.target.kind == "cpu"
+            and not schedule.unroll
+            and [axis.name for axis in node.over] == [schedule.strip]
+            and type(node.over[0].extent) is int
+        )
         self._in_halves = sums_in_halves(node)
         # With no operand shared between points, as in a depthwise convolution, finishing one point
         # before the next keeps only a sliding window of inputs in registers.
@@ -160,8 +166,8 @@ class _Nest:
         if all(loop.is_written_out for loop in loops):
             return self._accumulate(loops, at, term, totals)
         loop, inner = loops[0], loops[1:]
-        if not inner and not loop.cut and self._has_far_strips(loop):
-            prefetch_next_rows(self._evaluator, self._node, self._schedule, self._tile, at)
+        if not inner and self._prefetches_by_strip:
+            self._prefetch_strip(loop.extent, at)
         if loop.cut:
             return self._whole_then_rest(loop, inner, at, term, totals)
 
@@ -171,11 +177,12 @@ class _Nest:
         sizes = loop.extent, extents, members
         return sum_in_parts(self._indices, self._node, totals, run, *sizes, self._in_halves)
 
-    def _has_far_strips(self, loop: _Loop) -> bool:
-        """Whether `loop` runs within a strip of a product that is deep, and on a CPU."""
-        is_strip = self._node.over == (loop.axis,) and loop.axis.name == self._schedule.strip
-        is_deep = typical(loop.axis.extent) >= _FORESEEN_STRIPS * self._schedule.width
-        return self._tile.target.kind == "cpu" and is_strip and is_deep
+    def _prefetch_strip(self, steps: int, at: Point) -> None:
+        context = self._evaluator, self._node, self._schedule, self._tile, at
+        if self._schedule.prefetch:
+            prefetch_next_panel(*context, steps)
+        if self._node.over[0].extent >= _FORESEEN_STRIPS * self._schedule.width:
+            prefetch_next_rows(*context)
 
     def _run(
         self,
@@ -294,7 +301,7 @@ class _Nest:
         if is_run and dtype_of(totals[0]) != UINT16:
             run = partial(self._accumulate, loops, at, term)
             return add_run(self._evaluator.builder, run, totals, in_halves=True)
-        if self._schedule.prefetch:
+        if self._schedule.prefetch and not self._prefetches_by_strip:
             for step in steps:
                 prefetch_next_panel(self._evaluator, self._node, self._schedule, self._tile, step)
         order = [(slot, step) for step in steps for slot in range(len(totals))]

@@ -1,6 +1,7 @@
 """The compute level and the kernel generator on CPU targets, against ONNX Runtime."""
 
 import random
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from arbitrary_choices import choose_arbitrarily
 from layers import FAMILIES, build, transformer
 from networks import Network, lowered
 from onnx import TensorProto
-from support import assert_matches_reference, reference_outputs
+from support import assert_close, assert_matches_reference, reference_outputs
 
 import clmlc
 from clmlc.dialects.compute import KernelOp
@@ -47,6 +48,33 @@ def test_winograd_stays_far_inside_the_tolerance(transform, bound, default_drive
     (actual,) = clmlc.InferenceSession(model).run(None, net.feeds)
     (expected,) = reference_outputs(model, net.feeds)
     assert np.abs(actual - expected).max() < bound * np.abs(expected).max()
+
+
+def test_a_deep_product_fetches_ahead_once_for_each_strip(default_driver):
+    net = Network()
+    deep = net.conv(
+        net.conv(net.input(1, 3, 9, 9), 3, 200, size=1), 200, 48, size=1, strides=[2, 1]
+    )
+    with clmlc.InferenceSession(model := net.model(deep), target="cpu") as session:
+        assert_close(session.run(None, net.feeds), reference_outputs(model, net.feeds))
+        source = "".join(session.plan_for(net.feeds).programs)
+    innermost = re.findall(r"for \(int (?:(?!for \().)*?\}", source, re.DOTALL)
+    assert len(set(re.findall(r"PREFETCH\((\w+) \+", source))) == 2
+    assert not any("PREFETCH" in loop and "< 8;" in loop for loop in innermost)
+
+
+@pytest.mark.parametrize("mode", ["half_pixel", "align_corners"])
+def test_a_result_is_enlarged_a_side_at_a_time_in_whole_vectors(default_driver, mode):
+    net = Network()
+    small = net.conv(net.input(2, 3, 5, 7), 3, 11)
+    sizes = np.array([2, 11, 37, 45])
+    model = net.model(
+        net.op("Resize", small, "", "", sizes, mode="linear", coordinate_transformation_mode=mode)
+    )
+    assert_matches_reference(model, net.feeds)
+    last = stages(model)[-1]
+    assert last.schedule.vector == last.axes[-1].name
+    assert sum(bool(load.operands) for load in last.loads) == 2
 
 
 def stages(model):
