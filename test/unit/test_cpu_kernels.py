@@ -59,7 +59,8 @@ def test_a_deep_product_fetches_ahead_once_for_each_strip(default_driver):
         assert_close(session.run(None, net.feeds), reference_outputs(model, net.feeds))
         source = "".join(session.plan_for(net.feeds).programs)
     innermost = re.findall(r"for \(int (?:(?!for \().)*?\}", source, re.DOTALL)
-    assert len(set(re.findall(r"PREFETCH\((\w+) \+", source))) == 2
+    fetched = set(re.findall(r"PREFETCH\(([a-z]+)\d+ \+", source))
+    assert fetched == {"in", "p"}  # The weights, and the scratch that holds the rows.
     assert not any("PREFETCH" in loop and "< 8;" in loop for loop in innermost)
 
 
