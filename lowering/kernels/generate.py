@@ -35,6 +35,8 @@ _SLAB_ALIGNMENT = 64
 _SLABS_PER_UNIT = 4
 """Work-groups for each of a GPU's compute units, where each needs a slab."""
 _SLABS_BYTES = 64 << 20
+_SMALLEST_DEALT = 64
+"""With smaller work-groups, a compute unit reaches its limit on them before it is full."""
 
 
 @dataclass(frozen=True)
@@ -137,6 +139,7 @@ def _in_whole_waves(body: Body, items: int, groups: int, target: Target) -> int:
     if body.is_grouped or schedule.needs_barriers or items == 1 or groups == 1:
         return items
     size = aligned(items, target.wave_size)
+    size = size if size == items else max(size, _SMALLEST_DEALT)
     return size if size <= target.max_work_group else items
 
 

@@ -17,6 +17,7 @@ from clmlc.dialects.tensors import dtype_of, shape_of
 from clmlc.target import Target
 
 _TEXEL_DTYPES = (np.dtype(np.float32), np.dtype(np.float16))
+_FEWEST_CHANNELS = 3
 _NO_REAL_BOUND = 1 << 20
 
 WINDOW_OPS = (graph.ConvolutionOp, graph.PoolOp)
@@ -91,8 +92,10 @@ def wanted_texture(op: Operation, position: int, target: Target, backend: str) -
     value: SSAValue = op.operands[position]
     shape, is_constant = shape_of(value), isinstance(value.owner, graph.ConstantOp)
     match op, position, is_constant:
-        # With fewer channels than a texel has lanes, as in a picture, a copy would not pay.
-        case graph.ConvolutionOp() | graph.PoolOp(), 0, False if least(shape[1]) >= TEXEL_LANES:
+        # With fewer channels than a colour picture, most of each texel would be wasted.
+        case graph.ConvolutionOp() | graph.PoolOp(), 0, False if (
+            least(shape[1]) >= _FEWEST_CHANNELS
+        ):
             wanted = activation_texture(value.type, target, backend)
         case graph.ConvOp(), 1, True:
             wanted = _weight_texture(value.type, 0, target, backend)

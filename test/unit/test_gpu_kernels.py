@@ -89,6 +89,15 @@ def test_winograd_is_right(default_driver, monkeypatch, target, precision):
     assert len(taken) == 2
 
 
+def test_winograd_in_half_arithmetic_has_the_range_of_halves(default_driver, monkeypatch):
+    monkeypatch.setattr(cost, "best_transforms", lambda conv, target: conv.transforms(target)[0])
+    monkeypatch.setenv("CLMLC_CACHE_MIB", "0")
+    net = Network()
+    large = net.input(value=50_000 + net.random(1, 8, 6, 6, scale=1000))
+    model = net.model(net.op("Conv", large, net.random(8, 8, 3, 3, scale=0.01)))
+    assert_matches_reference(model, net.feeds, target="mali", precision="fp16-compute")
+
+
 @pytest.mark.parametrize("target", ["adreno-740", "mali", "nvidia-sm80"])
 def test_every_family_is_right_in_half_arithmetic(default_driver, target):
     model, feeds = gpu_layers.every_family()

@@ -14,6 +14,8 @@ from clmlc.passes.compute.scheduling.problem import Problem
 Variants = Callable[[Schedule], Iterator[Schedule]]
 
 _SHAPES_AT_A_TIME = 8
+_STAGED_FAVOUR = 0.97
+"""The model cannot tell closer times apart, and a staged schedule reads less memory."""
 
 
 def gpu_schedules(problem: Problem) -> Iterator[Schedule]:
@@ -25,7 +27,8 @@ def gpu_schedules(problem: Problem) -> Iterator[Schedule]:
     space, counter = Space(problem), WorkCounter(problem)
 
     def cycles(schedule: Schedule) -> float:
-        return gpu_machine.cycles(counter.work(schedule), problem.target)
+        favour = _STAGED_FAVOUR if schedule.staged else 1
+        return favour * gpu_machine.cycles(counter.work(schedule), problem.target)
 
     def ranked(variants: Variants) -> list[Iterator[Schedule]]:
         started = ((next(rest, None), rest) for rest in map(variants, space.shapes))

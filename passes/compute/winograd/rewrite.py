@@ -76,6 +76,8 @@ class _Rewrite:
             new_axis("x", wide, conv.stage),
         )
         self._point = new_axis("t", down.inputs * across.inputs, conv.stage)
+        self._headroom = down.input_gain * across.input_gain if conv.tile_dtype == np.float16 else 1
+        """Halves are stored this much smaller, so that a sum of pixels cannot overflow."""
         extents = [axis.extent for axis in (self._point, *self._tiles)]
         self._inputs, self._products = (
             FlowTensor(self._placed(tensor_type((axis.extent, *extents), conv.tile_dtype), 0))
@@ -129,6 +131,7 @@ class _Rewrite:
         values = _both_ways(patch, self._down.of_inputs, self._across.of_inputs)
         if conv.in_integers:
             values = integers.as_words(values, (self._down, self._across))
+        values = [[_scaled(value, 1 / self._headroom) for value in row] for row in values]
         stores = [
             Store(self._inputs, self._index(conv.channels, point), value)
             for point, value in enumerate(value for row in values for value in row)
@@ -190,7 +193,7 @@ class _Rewrite:
             inside = within(
                 [at[conv.rows], at[conv.columns]], [conv.rows.extent, conv.columns.extent]
             )
-            total = totals[row][column]
+            total = _scaled(totals[row][column], self._headroom)
             if conv.in_integers:
                 total = integers.unscaled(total, (self._down, self._across))
             for store in _with_total(conv.stage, total, at).stores:
@@ -200,6 +203,10 @@ class _Rewrite:
 
     def _index(self, channel: Axis, point: Axis | int) -> tuple[Index, ...]:
         return tuple(map(Index.of, (channel, point, *self._tiles)))
+
+
+def _scaled(value: Expr, factor: float) -> Expr:
+    return value if factor == 1 else formula.apply("mul", value, formula.const(factor, value.dtype))
 
 
 def _with_total(stage: Stage, total: Expr, at: dict[Axis, Index]) -> Stage:
