@@ -58,7 +58,7 @@ def test_no_copy_stands_between_convolutions():
     assert all(
         node.scope.startswith("global.texture") for node in report.nodes if node.op == "Conv"
     )
-    assert report.totals["copies"]["between_scopes"] == 0
+    assert report.totals["copies"]["between_scopes"] == 1  # Of the picture, into its texture.
     assert report.totals["memory"]["image_bytes"] > 0
 
 

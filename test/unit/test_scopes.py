@@ -24,9 +24,10 @@ def test_convolutions_pass_textures_to_each_other(clml_version):
     model, _ = residual_network()
     plan = plan_of(model, target="adreno-740", clml_version=clml_version)
     convolutions = {node.name for node in model.graph.node if node.op_type == "Conv"}
-    launches = [step for step in plan.steps if convolutions & set(step.nodes)]
+    picture, *launches = [step for step in plan.steps if convolutions & set(step.nodes)]
+    assert picture.arguments[: picture.reads] == (plan.inputs[0].tensor,) and not picture.flops
     assert len(launches) == len(convolutions)
-    for launch in launches[1:]:
+    for launch in launches:
         tensors = [plan.tensors[index] for index in launch.arguments]
         assert all(tensor.texture for tensor in tensors if len(tensor.shape) == 4)
     assert "image2d_t" in "".join(plan.programs)
