@@ -171,16 +171,23 @@ class KernelMemory:
 
     def _write_lanes(self, address: Index, vector: SSAValue, guards: Sequence[Index]) -> None:
         builder, lanes = self.indices.builder, lanes_of(vector)
+
+        def write(lane: Index | int, scalar: SSAValue) -> None:
+            wanted = open_conditions(at_lane(guard, lane) for guard in guards)
+            self.indices.branch(wanted, lambda: self._write(at_lane(address, lane), scalar))
+
+        if lanes <= TEXEL_LANES:
+            # A GPU's compiler may leave an array in private memory, even if the loop is unrolled.
+            for lane in range(lanes):
+                write(lane, builder.extract(vector, lane))
+            return
         spill = builder.private_array(arithmetic_dtype(np.dtype(self.layout.dtype)), lanes)
         builder.store(spill, None, 0, vector, aligned=True)
 
         def write_lane(lane: Index, _: Values) -> None:
-            scalar = builder.load(spill, self.indices.value(lane))
-            wanted = open_conditions(at_lane(guard, lane) for guard in guards)
-            self.indices.branch(wanted, lambda: self._write(at_lane(address, lane), scalar))
+            write(lane, builder.load(spill, self.indices.value(lane)))
 
-        unroll = lanes if lanes <= TEXEL_LANES or not guards else 1
-        self.indices.loop(lanes, (), write_lane, unroll=unroll)
+        self.indices.loop(lanes, (), write_lane, unroll=1 if guards else lanes)
 
     def _write_texture(
         self, index: Sequence[Index], value: SSAValue, guards: Sequence[Index]

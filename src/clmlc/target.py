@@ -119,6 +119,8 @@ class Rates:
     """GPU: the most registers that one work-item can have."""
     spare_registers: Annotated[int, Between(1, 4096)] = 24
     """GPU: the registers that a work-item needs for addresses and counters."""
+    loaded_registers: Annotated[int, Between(1, 4096)] = 64
+    """GPU: the most registers that a driver's compiler fills by loading one operand ahead."""
     max_resident_items: Annotated[int, Between(1, 1 << 20)] = 2048
     """GPU: the most work-items that a compute unit holds at once."""
     local_memories: _Count = 4
@@ -272,6 +274,7 @@ _ADRENO = Target(
         register_file=96 << 10,
         max_registers=96,
         spare_registers=16,
+        loaded_registers=192,
         written_terms=32,
         loads_per_term=0.45,
     ),

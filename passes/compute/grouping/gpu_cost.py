@@ -20,6 +20,7 @@ _CHUNK_SIZES = (1, 2, 4, 8, 16, 64, 256)
 _SCRATCH_SHARE = 0.7
 """Of local memory. Teams need the rest."""
 _ITEMS = 256
+_FILLS = (1, 2, 4)
 _TILE_ROWS = 4
 _TERMS_AT_ONCE = 4
 
@@ -106,10 +107,15 @@ class GpuCosts:
         units = self._target.compute_units
         sizes = {axis: axis.extent for axis in member.stage.axes}
         tiles, rows = self._tiles(member, sizes)
-        team = self._team(member, units * self._items // tiles)
-        groups = ceil_div(tiles * team, self._items * units)
         nbytes = sum(prod(shape) * member.itemsizes[x] for x, shape in member.shapes.items())
-        return self._cycles(member, rows, team, groups, 1, nbytes / (units * groups), 0)
+
+        def cycles(team: int) -> float:
+            groups = ceil_div(tiles * team, self._items * units)
+            return self._cycles(member, rows, team, groups, 1, nbytes / (units * groups), 0)
+
+        # A launch of its own can fill each unit several times over, and so hide its waits.
+        spares = (units * self._items * fills // tiles for fills in _FILLS)
+        return min(map(cycles, {self._team(member, spare) for spare in spares}))
 
     def _cycles_in_group(self, part: Part, groups: int, scratch: int) -> float:
         member = part.member

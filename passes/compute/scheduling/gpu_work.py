@@ -182,8 +182,8 @@ class WorkCounter:
         loops += [schedule.width] if schedule.strip else []
         rolled = max(len(loops) - schedule.unroll, always_rolled)
         terms = prod(loops)
-        unrolls = self._problem.target.rates.driver_unrolls
-        at_once = prod(loops[rolled:]) if schedule.unroll else min(loops[-1], unrolls)
+        rates = self._problem.target.rates
+        at_once = prod(loops[rolled:]) if schedule.unroll else min(loops[-1], rates.driver_unrolls)
         counts.waits += terms / at_once
         counts.steps += terms / TEXEL_LANES
         points = prod(split.tile for split in schedule.splits)
@@ -207,7 +207,7 @@ class WorkCounter:
             counts.bounds += terms / at_once * copies * each * access.guarded
             counts.lines += terms * copies * self._lines(access, access.nbytes * each, seats)
             registers = access.nbytes / 4 if self._in_halves else access.registers
-            counts.registers += min(at_once * copies * each * registers, 64)
+            counts.registers += min(at_once * copies * each * registers, rates.loaded_registers)
             counts.far_bytes += (
                 self._terms * self._block(access, schedule) * access.nbytes * overlap
             )
