@@ -205,6 +205,8 @@ def _streaming_tiles(problem: Problem, base: Schedule) -> list[Tiles]:
     long_axes = [axis for axis in problem.axes if problem.units(axis) >= 4]
     axis = (long_axes or problem.axes)[-1]
     units = problem.units(axis)
+    if not problem.reduced and (shared := _sharing_subscripts(problem)):
+        return [shared, *({axis: size} for size in (1, 2, 4) if size <= units)]
     if not problem.reduced or problem.gathers:
         return [{axis: size} for size in (1, 2, 4) if size <= units]
     most = 8 if base.unroll or problem.vector in problem.stage.axes else 4
@@ -212,6 +214,17 @@ def _streaming_tiles(problem: Problem, base: Schedule) -> list[Tiles]:
     rows = _rows_of_dot_products(problem, axis)
     ranked = sorted(sizes, key=lambda n: ceil_div(units, n) * (max(n, 4) + 2))
     return [{**rows, axis: n} for n in ranked]
+
+
+def _sharing_subscripts(problem: Problem) -> Tiles:
+    """A few vectors, if they load at the same computed subscripts, as a resize's channels do."""
+    vector, computed = problem.vector, [x for load in problem.stage.loads for x in load.operands]
+    if vector is None or not computed or any(vector in each.axes for each in computed):
+        return {}
+    if problem.axes[-1] == vector:
+        return {}  # They are computed outside its loop.
+    units = problem.units(vector)
+    return {vector: ceil_div(units, ceil_div(units, 4))} if units > 1 else {}
 
 
 def _rows_of_dot_products(problem: Problem, columns: Axis) -> Tiles:
