@@ -9,8 +9,10 @@ from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Expr, Reduce, Word
 from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.compute.schedule import Schedule
-from clmlc.target import Target
+from clmlc.target import KIB, Target
 
+RESERVED_LOCAL_BYTES = KIB
+"""Drivers take some local memory for themselves, and align each array."""
 _LARGEST_SHARING_TEAM = 32
 """A member reads one value from each of the others."""
 

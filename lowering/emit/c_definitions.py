@@ -32,12 +32,16 @@ def kernel_definition(op: opencl.KernelOp, target: Target, preamble: Preamble) -
     )
     if not is_outlined:
         return f"{head} {printer.body(block)}"
-    signature = _signature(f"{name}_body", [*parameters, *(f"int {group}" for group in groups)])
-    arguments = [*names.values(), *(f"get_group_id({axis})" for axis in range(len(groups)))]
     body = printer.body(block).replace("{", f"{{ {preamble.use_no_lifetimes()};", 1)
+    arrays = printer.passed_arrays
+    parameters += [*(array.parameter for array in arrays), *(f"int {group}" for group in groups)]
+    arguments = [*names.values(), *(array.name for array in arrays)]
+    arguments += [f"get_group_id({axis})" for axis in range(len(groups))]
+    declarations = "".join(f"  {array.declaration}\n" for array in arrays)
+    signature = _signature(f"{name}_body", parameters)
     return (
         f"static {preamble.use_kernel_body()} {signature} {body}\n"
-        f"{head} {{\n  {name}_body({', '.join(arguments)});\n}}\n"
+        f"{head} {{\n{declarations}  {name}_body({', '.join(arguments)});\n}}\n"
     )
 
 
@@ -70,13 +74,9 @@ def _argument_names(op: opencl.KernelOp) -> dict[SSAValue, str]:
 
 
 def _is_plain_function(op: opencl.KernelOp) -> bool:
-    """Whether the kernel needs nothing from the driver but the id of its work-group."""
+    """Whether the kernel needs nothing from the driver but its work-group's id and memory."""
     return (
         max(op.local_size) == 1
         and all(isinstance(type_, opencl.BufferType) for type_ in op.body.block.arg_types)
-        and not any(
-            type(inner) is opencl.BarrierOp
-            or (type(inner) is opencl.ArrayOp and inner.result.type.access.data == "local")
-            for inner in op.walk()
-        )
+        and not any(type(inner) is opencl.BarrierOp for inner in op.walk())
     )

@@ -1,7 +1,7 @@
 """Prints the body of a kernel or a helper function as OpenCL C, op by op."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl.dialects import func, scf
 from xdsl.dialects.builtin import IntegerAttr
@@ -22,6 +22,12 @@ _LONGEST_NESTED_INDEX = 60
 _ADDRESS_SPACES = {"read": "__global const ", "write": "__global ", "local": "__local "}
 
 
+class PassedArray(NamedTuple):
+    name: str
+    declaration: str
+    parameter: str
+
+
 class BodyPrinter:
     """Each value gets a variable, except constants, lanes, and short indices that are used once.
 
@@ -31,6 +37,8 @@ class BodyPrinter:
     def __init__(self, target: Target, preamble: Preamble, groups: Sequence[str] | None = None):
         """`groups` names the ids of a group of one work-item, if they are passed as parameters."""
         self._groups = groups
+        self.passed_arrays: list[PassedArray] = []
+        """With `groups`, the local arrays, which only a kernel itself may declare."""
         self._target = target
         self._preamble = preamble
         self._lines: list[str] = []
@@ -321,7 +329,12 @@ class BodyPrinter:
         name, declarator = self._name("array"), self._declarator(op.result)
         alignment = f"__attribute__((aligned({16 * element.dtype.itemsize})))"
         space = _ADDRESS_SPACES.get(buffer.access.data, "")
-        self._line(f"{space}{element} {name}[{op.count.data}] {alignment};")
+        declaration = f"{space}{element} {name}[{op.count.data}] {alignment};"
+        if space and self._groups is not None:
+            parameter = f"{space}{element} *restrict {name}"
+            self.passed_arrays.append(PassedArray(name, declaration, parameter))
+        else:
+            self._line(declaration)
         self._expressions[op.result] = name, _ATOM
         if is_half:
             self._define(op.result, f"({declarator}){name}", "p")

@@ -16,6 +16,7 @@ from clmlc.dialects.compute.formula import Apply, Expr, walk, word_products
 from clmlc.dialects.compute.index import Index, open_conditions, unflatten
 from clmlc.dialects.compute.kernel import Kernel
 from clmlc.dialects.compute.layout import Layout
+from clmlc.dialects.compute.staging import RESERVED_LOCAL_BYTES, local_bytes
 from clmlc.dialects.sizes import (
     Size,
     Symbol,
@@ -58,9 +59,9 @@ def kernel_key(op: compute.KernelOp) -> Hashable:
 def generate(
     op: compute.KernelOp, name: str, target: Target, symbols: Sequence[Symbol] = ()
 ) -> GeneratedKernel:
-    """On a CPU, scratch is a slab of a workspace for each core, which takes a run of grid points in
-    turn, so that the slab stays in that core's cache. On a GPU it is local memory, unless its size
-    varies or is too large."""
+    """Each grid point is a work-group with scratch in local memory, so the driver can give more of
+    them to a faster core. Scratch that is too large, or varies, is a slab of a workspace instead,
+    whose work-group takes a run of points in turn, so that the slab stays in its cache."""
     kernel, body = op.kernel, op.kernel.body
     items = max((stage.schedule.items for stage in body.stages), default=1)
     if body.is_grouped and SHUFFLES in target.features:
@@ -68,7 +69,7 @@ def generate(
     scratch = [Layout.of(type_) for type_ in kernel.scratch]
     slabs = [aligned(layout.size, _SLAB_ALIGNMENT) for layout in scratch]
     nbytes = sum(layout.nbytes for layout in scratch)
-    in_slabs = target.kind == "cpu" or type(nbytes) is Size or nbytes > target.local_memory_bytes
+    in_slabs = not _fits_local_memory(nbytes, body, target)
     points = groups = prod(axis.extent for axis in body.grid)
     turns = 1
     if not body.is_grouped:
@@ -131,6 +132,14 @@ def generate(
     flops = points * sum(map(_flops, body.stages))
     grid = (groups * items if size == items else aligned(groups * items, size),), (size,)
     return GeneratedKernel(builder.finish(), *grid, tuple(workspaces), flops)
+
+
+def _fits_local_memory(scratch_bytes: int, body: Body, target: Target) -> bool:
+    if type(scratch_bytes) is Size:
+        return False
+    own = max((local_bytes(stage, stage.schedule, target) for stage in body.stages), default=0)
+    room = target.local_memory_bytes - RESERVED_LOCAL_BYTES - own
+    return scratch_bytes <= max(room, 0)
 
 
 def _in_whole_waves(body: Body, items: int, groups: int, target: Target) -> int:

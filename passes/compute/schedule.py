@@ -78,6 +78,9 @@ def tuning_key(kernel: Kernel, constants: frozenset[Hashable], target: Target) -
     """Covers the default schedules in `kernel`, so a record lapses when they have improved."""
     # Records from before "auto" had these features still hold, and `kernel` shows what they chose.
     target = replace(target, features=tuple(set(target.features) - _OF_INSTRUCTIONS))
+    if target.kind == "cpu":  # Nor does a CPU's local memory bear on its schedules.
+        usual = min(target.local_memory_bytes, Target.local_memory_bytes)
+        target = replace(target, local_memory_bytes=usual)
     packable = (name for name in constants if kernel.layouts[name].block is None)
     text = repr((list(kernel_lines(kernel)), sorted(map(str, packable)), target))
     return hashlib.sha256(text.encode()).hexdigest()[:32]

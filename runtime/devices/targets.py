@@ -12,10 +12,12 @@ from clmlc.runtime.devices.processor import Processor, this_processor
 from clmlc.runtime.devices.requirements import Capabilities
 from clmlc.runtime.devices.rules import BUILD_OPTIONS, Family
 from clmlc.runtime.instructions.table import INSTRUCTIONS, candidates
-from clmlc.target import NAMED_TARGETS, SHUFFLES, Target
+from clmlc.target import KIB, NAMED_TARGETS, SHUFFLES, Target
 
 _POINTER_BYTES = 8
 _HOST_UNIFIED_MEMORY = 0x1035
+_CPU_LOCAL_BYTES = 256 * KIB
+"""As much as Intel's runtime has, so that what is compiled on PoCL runs there too."""
 
 
 def is_cpu(device: AnyDevice) -> bool:
@@ -126,6 +128,7 @@ def _cpu_target(device: AnyDevice) -> Target:
         nearest = NAMED_TARGETS["cpu"]
     return replace(
         nearest,
+        local_memory_bytes=_CPU_LOCAL_BYTES,
         l1_bytes=processor.data_cache_bytes(1) or nearest.l1_bytes,
         l2_bytes=processor.data_cache_bytes(2) or nearest.l2_bytes,
     )

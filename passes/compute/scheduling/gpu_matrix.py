@@ -11,8 +11,8 @@ from clmlc.dialects.compute.formula import Where, walk
 from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.compute.matrix import LANES, MatrixProduct
 from clmlc.dialects.compute.schedule import Schedule, Split
-from clmlc.dialects.compute.staging import local_bytes, steps_of
-from clmlc.passes.compute.scheduling.gpu_space import RESERVED_LOCAL_BYTES, powers_of_two
+from clmlc.dialects.compute.staging import RESERVED_LOCAL_BYTES, local_bytes, steps_of
+from clmlc.passes.compute.scheduling.gpu_space import powers_of_two
 from clmlc.passes.compute.scheduling.problem import Problem
 
 _FEWEST_ROWS = 4

@@ -14,15 +14,12 @@ from clmlc._common.storage import TEXEL_LANES
 from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.compute.kernel import SCRATCH
 from clmlc.dialects.compute.schedule import Schedule, Split
-from clmlc.dialects.compute.staging import local_bytes, panels, steps_of
+from clmlc.dialects.compute.staging import RESERVED_LOCAL_BYTES, local_bytes, panels, steps_of
 from clmlc.passes.compute.patterns import extent, row_axes
 from clmlc.passes.compute.scheduling.problem import Problem
-from clmlc.target import KIB
 
 Tiles = Mapping[Axis, int]
 
-RESERVED_LOCAL_BYTES = KIB
-"""Drivers take some local memory for themselves, and align each array."""
 _MIN_TILE_OUTPUTS = 16
 _PLENTY_PER_UNIT = 1024
 _TEAM_SIZES = 3
