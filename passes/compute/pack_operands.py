@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from clmlc._common.storage import Block
 from clmlc.dialects.compute.body import Body, Stage, Store
-from clmlc.dialects.compute.formula import Load
+from clmlc.dialects.compute.formula import Load, word_axis
 from clmlc.dialects.compute.index import Axis, Index
 from clmlc.dialects.device import with_placement
 from clmlc.dialects.sizes import (
@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 _MIN_ROWS = 48
 """With fewer, the copy costs more than it saves."""
+_MIN_PANELS = 4
+"""The same, for a copy of the rows."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class PackOperands(DataflowPass):
     def transform(self, flow: Dataflow) -> None:
         if flow.target.kind == "cpu":
             rewrite_sums(flow, _pack)
+            rewrite_sums(flow, _gather_rows)
 
 
 def _pack(node: Node, target: Target) -> list[Node]:
@@ -64,6 +67,38 @@ def _pack(node: Node, target: Target) -> list[Node]:
     from_panels = packed.load(_transposed(load.subscripts))
     node.update(Body((stage.rewritten(lambda each: from_panels if each is load else each),)))
     return [copier]
+
+
+def _gather_rows(node: Node, target: Target) -> list[Node]:
+    """Makes `node` read a copy without the rows that it skips, and returns the copier."""
+    stage = node.body.stages[0]
+    load = _strided_rows(stage, target)
+    if load is None:
+        return []
+    along = [next(iter(part.axes), None) for part in load.indices]
+    index = tuple(Index.of(axis or 0) for axis in along)
+    dense = FlowTensor.fresh([axis.extent if axis else 1 for axis in along], load.type)
+    copy = Stage(tuple(filter(None, along)), (Store(dense, index, load),))
+    copier = Node(Body((copy,)), [dense], node.metadata)
+    copier.link()
+    node.update(Body((stage.rewritten(lambda each: dense.load(index) if each is load else each),)))
+    return [copier]
+
+
+def _strided_rows(stage: Stage, target: Target) -> Load | None:
+    vector = vector_axis(stage)
+    if vector is None or vector not in stage.axes:
+        return None
+    rows = [load for load, _ in loop_loads(stage) if vector not in load.axes]
+    panels = extent([vector]) // machine.panel_lanes(target)
+    match rows:
+        case [Load(operands=()) as load] if panels >= _MIN_PANELS and not word_axis(load):
+            steps = [part.stride(axis) for part in load.indices for axis in part.axes]
+            is_box = all(len(part.axes) <= 1 for part in load.indices)
+            is_box &= len(steps) == len(load.axes) and None not in steps
+            return load if is_box and set(steps) - {1, -1} else None
+        case _:
+            return None
 
 
 def _transposed(parts: tuple[T, ...]) -> tuple[T, ...]:
