@@ -11,8 +11,11 @@ def cache_budget(target: Target) -> int:
     return target.l2_bytes * 3 // 4
 
 
-def panel_lanes(target: Target) -> int:
-    """The width of the usual register tile."""
+def panel_lanes(target: Target, columns: int = 1) -> int:
+    """The width of the usual register tile, for a product of so many columns."""
+    # Of the tiles that fill 16 registers, 4 rows by 3 vectors loads less than 6 by 2.
+    if target.vector_registers == 16 and columns % (3 * target.vector_lanes) == 0:
+        return 3 * target.vector_lanes
     return target.vector_lanes * max(target.vector_registers // 8, 1)
 
 

@@ -119,8 +119,12 @@ def _cycles(problem: Problem, tiles: Tiles) -> float:
 def _is_unusual(problem: Problem, tiles: Tiles) -> bool:
     """Weights are packed by the tile's width. A matrix product keeps to one width whatever its
     number of rows, so that specialisations for different shapes share their weights."""
-    vector, usual = problem.vector, machine.panel_lanes(problem.target)
+    vector, (total,) = problem.vector, problem.stage.reductions
     assert vector is not None
+    # Decoding an operand, or multiplying integers, needs registers that a wider tile would take.
+    is_plain = total.dtype.kind == "f" and all(isinstance(x, Load) for x in total.body.operands)
+    is_packable = all(x.tensor in problem.constants for x in problem.operands if vector in x.axes)
+    usual = machine.panel_lanes(problem.target, vector.extent if is_plain and is_packable else 1)
     is_matrix = vector in problem.stage.stores[0].index[-1].axes and vector.extent % usual == 0
     return is_matrix and tiles[vector] * problem.lanes != usual
 
