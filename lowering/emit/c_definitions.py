@@ -35,7 +35,8 @@ def kernel_definition(op: opencl.KernelOp, target: Target, preamble: Preamble) -
     body = printer.body(block).replace("{", f"{{ {preamble.use_no_lifetimes()};", 1)
     arrays = printer.passed_arrays
     parameters += [*(array.parameter for array in arrays), *(f"int {group}" for group in groups)]
-    arguments = [*names.values(), *(array.name for array in arrays)]
+    # Adding this 0 keeps clang from putting the array's name in the body, where PoCL misses it.
+    arguments = [*names.values(), *(f"{array.name} + get_local_id(0)" for array in arrays)]
     arguments += [f"get_group_id({axis})" for axis in range(len(groups))]
     declarations = "".join(f"  {array.declaration}\n" for array in arrays)
     signature = _signature(f"{name}_body", parameters)

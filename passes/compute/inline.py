@@ -35,6 +35,7 @@ from clmlc.passes.compute.patterns import (
     map_axes,
     only_widens,
     reads_codes,
+    scatters_lanes,
     vector_axis,
     word_loads,
 )
@@ -176,7 +177,8 @@ def _can_take(flow: Dataflow, user: Node, producer: Node, expand: Callable[[Expr
         or (added and _depth(stage) + _depth(source) > MAX_NODES)
     ):
         return False
-    if flow.target.kind == "cpu" and len(sites) > _FEW_TESTS and _pads_a_line(source, sites):
+    is_window = flow.target.kind == "cpu" and len(sites) > _FEW_TESTS
+    if is_window and (_pads_a_line(source, sites) or _gathers(source, flow.target)):
         return False
     nonlinear = (load for load in sites if not all(part.is_linear for part in load.indices))
     if any(is_intricate(node.indices) for node in walk(map(expand, nonlinear))):
@@ -197,6 +199,11 @@ def _pads_a_line(stage: Stage, sites: Sequence[Load]) -> bool:
     padded = {axis for part in value.indices for axis in part.axes}
     dimensions = zip(*(load.subscripts for load in sites), strict=True)
     return len(padded) == 1 and sum(len(set(parts)) > 1 for parts in dimensions) == 1
+
+
+def _gathers(stage: Stage, target: Target) -> bool:
+    axis = vector_axis(stage)
+    return axis is not None and scatters_lanes(stage.stores[0].value, axis, target.vector_lanes)
 
 
 def _depth(stage: Stage) -> int:

@@ -41,6 +41,11 @@ def tile_cycles(rows: int, vectors: int, depth: int, target: Target) -> float:
     return depth * step + 2 * products + target.rates.tile_setup_cycles
 
 
+def gather_cycles(lanes: int) -> float:
+    """The time to load a vector a lane at a time."""
+    return 2 * lanes
+
+
 def most_rows(vectors: int, registers: int, target: Target) -> int:
     """The tallest tile whose accumulators, operand vectors and broadcasts fit in registers."""
     # With 32 registers, LLVM loads several broadcasts ahead, and spills unless it has room to.

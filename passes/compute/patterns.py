@@ -5,7 +5,15 @@ from math import prod
 
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.body import Stage
-from clmlc.dialects.compute.formula import Load, Reduce, Word, arithmetic_cost, loads, word_axis
+from clmlc.dialects.compute.formula import (
+    Expr,
+    Load,
+    Reduce,
+    Word,
+    arithmetic_cost,
+    loads,
+    word_axis,
+)
 from clmlc.dialects.compute.index import Axis, Index
 from clmlc.dialects.dtypes import kind_of
 from clmlc.dialects.primitives.quantised import BYTES
@@ -118,6 +126,14 @@ def _vary_within(stage: Stage, axis: Axis, width: int) -> set[bool]:
         any(lane in part.substitute(probe).axes for part in load.indices)
         for load, _ in loop_loads(stage)
     }
+
+
+def scatters_lanes(value: Expr, axis: Axis, lanes: int) -> bool:
+    """Whether `value` loads a vector along `axis` from places that no layout has side by side."""
+    lane = Axis("lane", lanes)
+    probe = {axis: Index.of(Axis("block", ceil_div(axis.extent, lanes))) * lanes + lane}
+    parts = (part for load in loads([value]) for part in load.indices if axis in part.axes)
+    return any(part.substitute(probe).stride(lane) is None for part in parts)
 
 
 def row_axes(stage: Stage) -> list[Axis]:

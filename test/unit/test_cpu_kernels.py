@@ -60,7 +60,7 @@ def test_a_deep_product_fetches_ahead_once_for_each_strip(default_driver):
         source = "".join(session.plan_for(net.feeds).programs)
     innermost = re.findall(r"for \(int (?:(?!for \().)*?\}", source, re.DOTALL)
     fetched = set(re.findall(r"PREFETCH\(([a-z]+)\d+ \+", source))
-    assert fetched == {"in", "p"}  # The weights, and the scratch that holds the rows.
+    assert fetched == {"in"}
     assert not any("PREFETCH" in loop and "< 8;" in loop for loop in innermost)
 
 

@@ -131,6 +131,11 @@ WINDOWS = {
     "transposed": ((4, 6), {"op": "ConvTranspose", "strides": [2, 2], "pads": [1, 3, 1, 0]}),
     "unequal phases": ((3, 7), {"op": "ConvTranspose", "strides": [2, 3], "pads": [1, 0, 0, 4]}),
     "both": ((5, 3), {"op": "ConvTranspose", "strides": [2, 1], "dilations": [3, 2]}),
+    "strided": ((7, 7), {"strides": [2, 2], "pads": [3, 3, 3, 3]}),
+    "unequal strides": ((3, 8), {"strides": [2, 3], "pads": [1, 2, 0, 1]}),
+    "one stride": ((5, 3), {"strides": [2, 1], "dilations": [1, 2]}),
+    "a stride beyond its window": ((2, 5), {"strides": [3, 2]}),
+    "a stride as its dilation": ((3, 3), {"strides": [2, 2], "dilations": [2, 2]}),
     "flipped": ((3, 2), {"op": "ConvTranspose", "pads": [1, 0, 0, 1]}),
 }
 
@@ -143,6 +148,50 @@ def test_winograd_is_right_for_any_window(name, end, default_driver, choose):
     model = net.model(conv(net, net.input(2, 5, 11, 9), 5, 10, *window, **attributes))
     assert_matches_reference(model, net.feeds)
     assert taken
+
+
+@pytest.mark.parametrize("taps", [3, 5, 7, 9])
+def test_strided_transforms_stay_far_inside_the_tolerance(taps, default_driver, choose):
+    taken = choose(
+        lambda found: max(found, key=lambda x: (x[0].inputs, x[0].outputs, x[1].outputs))
+    )
+    net = Network()
+    x = net.op("Relu", net.input(1, 64, 29, 29))
+    model = net.model(conv(net, x, 64, 20, taps, taps, strides=[2, 2]))
+    (actual,) = clmlc.InferenceSession(model).run(None, net.feeds)
+    (expected,) = reference_outputs(model, net.feeds)
+    assert taken
+    assert np.abs(actual - expected).max() < 1e-5 * np.abs(expected).max()
+
+
+def test_pixels_that_no_strided_window_covers_do_not_count(default_driver, choose):
+    taken = choose(lambda found: found[-1])
+    net = Network()
+    model = net.model(conv(net, net.input(1, 3, 14, 12), 3, 10, 5, 5, strides=[2, 2]))
+    expected = reference_outputs(model, net.feeds)
+    net.feeds["input0"][:, :, -1] = net.feeds["input0"][..., -1] = np.nan
+    assert_close(clmlc.InferenceSession(model).run(None, net.feeds), expected)
+    assert taken
+
+
+@pytest.mark.parametrize("pads", [[0, 0], [4, 3]])
+def test_strided_winograd_is_right_at_any_length(pads, default_driver, choose):
+    taken = choose(lambda found: found[-1])
+    net = Network()
+    model = net.model(conv(net, net.input(1, 5, 90), 5, 11, 10, strides=[3], pads=pads))
+    check_lengths(model, (90, 10, 11, 12, 131))
+    assert taken
+
+
+def test_a_strided_layer_gets_winograd_unless_its_weights_would_swell():
+    def share(channels, taps):
+        net = Network()
+        x = net.input(4, channels, 120, 120)
+        model = net.model(conv(net, x, channels, 256, taps, taps, strides=[2, 2]))
+        return products(model) / products(model, math="strict")
+
+    assert share(3, 7) < 0.4
+    assert share(64, 3) < 0.7 < share(512, 3)
 
 
 @pytest.mark.parametrize(("taps", "stride", "dilation"), [(16, 8, 1), (3, 1, 5), (4, 2, 3)])

@@ -11,7 +11,7 @@ from clmlc.dialects.compute.index import Axis
 from clmlc.passes.compute import machine
 from clmlc.passes.compute.dataflow import FlowTensor
 from clmlc.passes.compute.grouping.chunks import Box, Cut, Member, Part, overlap, volume
-from clmlc.passes.compute.patterns import extent, loop_loads
+from clmlc.passes.compute.patterns import extent, loop_loads, scatters_lanes
 from clmlc.target import Target
 
 _CHUNKS_PER_CORE = (1, 2, 3, 4, 7, 14)
@@ -147,7 +147,11 @@ def _summarise(member: Member) -> tuple[float, float, int, list[Axis]]:
     """Instructions for each point and for each term, the terms, and the axes that reuse weights."""
     stage = member.stage
     accesses = len(stage.loads) - len(loop_loads(stage)) + len(stage.stores)
-    outer = arithmetic_cost(stage.outer_nodes) + accesses
+    outer: float = arithmetic_cost(stage.outer_nodes) + accesses
+    if not stage.reductions and member.vector is not None:
+        lanes = stage.schedule.lanes
+        gathers = sum(scatters_lanes(load, member.vector, lanes) for load in stage.loads)
+        outer += gathers * machine.gather_cycles(lanes)
     term = max(arithmetic_cost(walk(node.body for node in stage.reductions)), 1)
     panels = [load for load, _ in loop_loads(stage) if member.vector in load.axes]
     sweep = [axis for axis in stage.axes if any(axis not in load.axes for load in panels)]

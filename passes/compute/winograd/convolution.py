@@ -18,6 +18,7 @@ from clmlc.dialects.sizes import symbols_of
 from clmlc.passes.compute.dataflow import as_tensor
 from clmlc.passes.compute.patterns import vector_axis
 from clmlc.passes.compute.winograd import integers
+from clmlc.passes.compute.winograd.strides import with_unit_strides
 from clmlc.passes.compute.winograd.transforms import (
     F2,
     F4,
@@ -78,6 +79,7 @@ class Convolution:
     @staticmethod
     def match(stage: Stage, target: Target) -> "Convolution | None":
         filters = vector_axis(stage)
+        stage = with_unit_strides(stage) if target.kind == "cpu" else stage
         match [(node.kind, node.over, *_term(node)) for node in stage.reductions]:
             case [("add", over, exists, Apply(name, (x, Load(operands=()) as w)))] if (
                 (name, w.dtype) in _PRODUCTS
@@ -174,12 +176,12 @@ def _side(pixel: Expr, places: list[Axis], tap: Axis) -> Side | None:
     indices = [part for node in walk([pixel]) for part in node.indices]
     for place in places:
         match [(part.stride(tap), part.stride(place)) for part in indices if tap in part.axes]:
-            case [(int(moved), 1 | -1 as unit), *_] if all(
+            case [(int(moved), int(unit)), *_] if unit and all(
                 (stride := part.stride(place)) is not None
-                and part.stride(tap) == stride * moved * unit
+                and part.stride(tap) == stride * (moved // unit)
                 for part in indices
             ):
-                return Side(place, tap, moved * unit)
+                return Side(place, tap, moved // unit)
             case _:
                 pass
     return None

@@ -5,7 +5,7 @@ from math import prod
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects.sizes import typical
 from clmlc.passes.compute import machine
-from clmlc.passes.compute.patterns import extent
+from clmlc.passes.compute.patterns import extent, scatters_lanes
 from clmlc.passes.compute.winograd.convolution import Convolution
 from clmlc.passes.compute.winograd.transforms import F4, Transforms
 from clmlc.target import Target
@@ -14,6 +14,10 @@ _REQUIRED_GAIN = {"cpu": 0.92, "gpu": 0.8}
 """Winograd rounds a little more, so it has to win clearly. The model of a GPU is the rougher."""
 _ROUGHER = 1.08
 """So does each pair of points beyond F(4, 3)'s, which about doubles the error."""
+_USUAL_GROWTH = 4
+"""Of the weights, as in F(4, 3) along two axes. A strided layer's could grow 16 times."""
+_FEW_WEIGHTS = 1 << 22
+"""So many are accepted whatever they have grown from."""
 _GPU_TERM_INSTRUCTIONS = 1.5
 _GPU_MEMORY_SHARE = 1 / 3
 """Of the rate at which a GPU's shared cache answers, for tensors that do not stay in it."""
@@ -24,9 +28,18 @@ def best_transforms(conv: Convolution, target: Target) -> Transforms | None:
     pixels = extent((*conv.batch, *(side.place for side in conv.sides)))
     depth = round(extent(conv.stage.reductions[0].over) * conv.weight_mask().mean())
     direct = _products(conv, target, 1, pixels, depth)
-    costs = {x: _cycles(conv, target, x) * _roughness(x) for x in conv.transforms(target)}
+    modest = (x for x in conv.transforms(target) if _is_modest(conv, x, depth))
+    costs = {x: _cycles(conv, target, x) * _roughness(x) for x in modest}
     best = min(costs, key=costs.__getitem__, default=None)
     return best if best and costs[best] < _REQUIRED_GAIN[target.kind] * direct else None
+
+
+def _is_modest(conv: Convolution, transforms: Transforms, depth: int) -> bool:
+    """Whether the transformed weights are small enough to store."""
+    sides = zip(conv.sides, transforms, strict=True)
+    each = conv.channels.extent * prod(x.inputs * x.pieces(side.tap.extent) for side, x in sides)
+    count = each * extent((conv.filters, *conv.phases))
+    return each <= _USUAL_GROWTH * depth or count <= _FEW_WEIGHTS
 
 
 def _roughness(transforms: Transforms) -> float:
@@ -63,4 +76,8 @@ def _cycles(conv: Convolution, target: Target, transforms: Transforms) -> float:
     before, after = (ceil_div(x.extent, target.vector_lanes) for x in (conv.channels, conv.filters))
     transform = sum(points // x.inputs * x.instructions for x in transforms)
     launch = target.rates.cpu_launch_cycles * target.compute_units
-    return products + tiles * (before + phases * after) * transform + launch
+    cycles = products + tiles * (before + phases * after) * transform + launch
+    if scatters_lanes(conv.pixel, conv.channels, target.vector_lanes):
+        pixels = tiles * prod(x.outputs for x in transforms)
+        cycles += pixels * before * machine.gather_cycles(target.vector_lanes)
+    return cycles

@@ -15,3 +15,11 @@ func.func @small(%a: tensor<64x32xf32>, %b: tensor<32x64xf32>) -> tensor<64x64xf
   %0 = graph.matmul %a, %b : (tensor<64x32xf32>, tensor<32x64xf32>) -> tensor<64x64xf32>
   func.return %0 : tensor<64x64xf32>
 }
+
+// CHECK-LABEL: @strided
+// CHECK: out0[0, c, d2, d3] = in0[0, c, d2 * 2, d3 * 2]
+// CHECK: mul(in0[0, c, d2, d3], in1[d1, c, 0, 0])
+func.func @strided(%x: tensor<1x32x8x8xf32>, %w: tensor<64x32x1x1xf32>) -> tensor<1x64x4x4xf32> {
+  %0 = graph.conv %x, %w strides [2, 2] dilations [1, 1] pads_low [0, 0] pads_high [0, 0] groups 1 : (tensor<1x32x8x8xf32>, tensor<64x32x1x1xf32>) -> tensor<1x64x4x4xf32>
+  func.return %0 : tensor<1x64x4x4xf32>
+}
