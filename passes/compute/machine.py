@@ -13,10 +13,9 @@ def cache_budget(target: Target) -> int:
 
 def panel_lanes(target: Target, columns: int = 1) -> int:
     """The width of the usual register tile, for a product of so many columns."""
-    # Of the tiles that fill 16 registers, 4 rows by 3 vectors loads less than 6 by 2.
-    if target.vector_registers == 16 and columns % (3 * target.vector_lanes) == 0:
-        return 3 * target.vector_lanes
-    return target.vector_lanes * max(target.vector_registers // 8, 1)
+    usual = target.vector_lanes * max(target.vector_registers // 8, 1)
+    preferred = target.vector_lanes * target.rates.panel_vectors
+    return max(usual, preferred) if columns % preferred == 0 else usual
 
 
 def deepest_panel(target: Target) -> int:

@@ -67,6 +67,8 @@ class Rates:
     """CPU: what a core reads from the shared cache or from memory."""
     max_tile_vectors: _Count = 8
     """The most vectors across a tile."""
+    panel_vectors: _Count = 1
+    """CPU: a matrix product's tiles are at least this many vectors wide, if that divides it."""
     max_broadcast_rows: _Count = 10
     """CPU: the most rows in a tile, before they run out of address registers and cache ways."""
 
@@ -290,7 +292,8 @@ _NVIDIA = Target(
 NAMED_TARGETS: dict[str, Target] = {
     target.name: target
     for target in (
-        _CPU,
+        # Of the tiles that fill 16 registers, 4 rows by 3 vectors loads the least.
+        replace(_CPU, rates=Rates(panel_vectors=3)),
         replace(_CPU, name="cpu-avx512", vector_lanes=16, vector_registers=32, l2_bytes=1024 * KIB),
         replace(_CPU, name="cpu-neon", vector_lanes=4, vector_registers=32),
         Target("gpu", compute_units=32),

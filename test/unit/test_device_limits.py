@@ -71,6 +71,7 @@ def softmax_network():
 @pytest.mark.parametrize(("target", "alignment"), [("cpu", 4096), ("adreno-740", 32768)])
 def test_a_plan_runs_where_parts_need_more_alignment(run_in_c, monkeypatch, target, alignment):
     model, feeds = residual_network()
+    target = replace(named_target(target), local_memory_bytes=0)  # Scratch then needs the arena.
     module, expected = clmlc.compile(model, target), reference_outputs(model, feeds)
     assert any(tensor.offset % alignment for tensor in module.variants[0].plan.tensors)
     assert_close(run_in_c(module, feeds.values(), ALIGNMENT=str(alignment)).outputs, expected)
