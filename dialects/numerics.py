@@ -37,6 +37,8 @@ class Inexact(Enum):
     """A division becomes a product with the divisor's reciprocal."""
     FOLDING = auto()
     """A scale, a shift or a batch norm moves into the weights and bias before it."""
+    COMMUTING = auto()
+    """A 1x1 convolution changes places with an average or an interpolation of pixels."""
     WINOGRAD = auto()
     """A convolution mixes the pixels of a tile, so zeros and whole numbers do not stay so."""
     APPROXIMATION = auto()

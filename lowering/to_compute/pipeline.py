@@ -13,6 +13,7 @@ from clmlc.passes.compute.pack_operands import PackOperands
 from clmlc.passes.compute.schedule import ChooseSchedules
 from clmlc.passes.compute.simplify import Simplify
 from clmlc.passes.compute.split_sums import SplitSums
+from clmlc.passes.compute.trim import Trim
 from clmlc.passes.compute.views import MakeViews
 from clmlc.passes.compute.winograd.rewrite import Winograd
 
@@ -20,6 +21,7 @@ from clmlc.passes.compute.winograd.rewrite import Winograd
 def compute_passes(tuned: tuple[str, ...] = ()) -> list[ModulePass]:
     return [
         ConvertGraphToCompute(),
+        Trim(),
         SkipMasked(),
         Fuse(),
         Winograd(),

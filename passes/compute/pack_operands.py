@@ -1,4 +1,4 @@
-"""Packing for matrix products whose right operand is not a constant."""
+"""Packing for those operands of a product that are not constants."""
 
 from dataclasses import dataclass
 from typing import TypeVar
@@ -35,7 +35,8 @@ class PackOperands(DataflowPass):
     """On a CPU, stores a large right operand in panels as wide as a register tile.
 
     Read in place, each step of the product would be a whole row away from the one before, which
-    no cache prefetches and few can hold.
+    no cache prefetches and few can hold. The rows of a strided 1x1 convolution are copied too,
+    since those that it skips would fill half of each cache line.
 
     A constant operand is left to `compute-pack-constants`.
     """

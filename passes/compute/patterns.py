@@ -45,6 +45,19 @@ def map_axes(node: Node) -> list[Axis | None] | None:
     return axes if sorted(filter(None, axes)) == sorted(stage.axes) else None
 
 
+def stored_axis(stage: Stage, result: FlowTensor, dimension: int) -> Axis | None:
+    """The axis that runs along this dimension of the result, and along no other."""
+    axis = stage.stores[0].index[dimension].as_axis
+    if axis is None or axis.extent != result.shape[dimension]:
+        return None
+    plain = all(
+        (part.as_axis == axis) if d == dimension else (axis not in part.axes)
+        for store in stage.stores
+        for d, part in enumerate(store.index)
+    )
+    return axis if plain else None
+
+
 def only_widens(node: Node) -> bool:
     """Whether the kernel makes floats of halves or bytes. That is best left to its readers."""
     value = node.form.body.stages[0].stores[0].value

@@ -3,6 +3,7 @@
 from xdsl.passes import ModulePass
 
 from clmlc.passes.graph.canonicalize import Canonicalize
+from clmlc.passes.graph.commute_resampling import CommuteResampling
 from clmlc.passes.graph.decompose import Decompose
 from clmlc.passes.graph.deduplicate import Deduplicate
 from clmlc.passes.graph.fold_affine import FoldBatchNorm, FoldScales
@@ -36,4 +37,11 @@ def graph_passes(strict: bool = False) -> list[ModulePass]:
 
 def late_graph_passes() -> list[ModulePass]:
     """For after backends have taken their ops: leaves only those that become loop nests."""
-    return [FoldBatchNorm(), Decompose(), FoldScales(), MergeProducts(), ChooseSigns()]
+    return [
+        FoldBatchNorm(),
+        CommuteResampling(),
+        Decompose(),
+        FoldScales(),
+        MergeProducts(),
+        ChooseSigns(),
+    ]

@@ -32,6 +32,7 @@ PASSES = {
     "graph-choose-signs": "clmlc.passes.graph.quantised.signs:ChooseSigns",
     "graph-mark-sensitive": "clmlc.passes.graph.sensitivity.mark:MarkSensitive",
     "graph-merge-products": "clmlc.passes.graph.merge_products:MergeProducts",
+    "graph-commute-resampling": "clmlc.passes.graph.commute_resampling:CommuteResampling",
     "graph-multiply-by-reciprocal": "clmlc.passes.graph.reciprocals:MultiplyByReciprocal",
     "graph-recognize-layer-norm": "clmlc.passes.graph.recognize_layer_norm:RecognizeLayerNorm",
     "graph-stabilize-log-sum": "clmlc.passes.graph.stabilize_log_sum:StabilizeLogSum",
@@ -54,6 +55,7 @@ PASSES = {
     "convert-clml-to-graph": "clmlc.passes.device.clml.lower_to_graph:LowerClmlToGraph",
     # compute
     "convert-graph-to-compute": "clmlc.lowering.to_compute.convert:ConvertGraphToCompute",
+    "compute-trim": "clmlc.passes.compute.trim:Trim",
     "compute-skip-masked": "clmlc.passes.compute.masks:SkipMasked",
     "compute-fuse": "clmlc.passes.compute.fuse:Fuse",
     "compute-winograd": "clmlc.passes.compute.winograd.rewrite:Winograd",

@@ -1,10 +1,13 @@
 """Builds small ONNX networks with random weights, for the tests of placement."""
 
+from math import prod
+
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 from xdsl.rewriter import Rewriter
 
 from clmlc import pipelines
+from clmlc.dialects.compute import KernelOp
 from clmlc.dialects.device import CopyOp
 from clmlc.dialects.graph.evaluate import evaluate
 from clmlc.lowering.onnx.importer import import_model
@@ -109,6 +112,21 @@ def lowered(model, level="device", target="adreno-740", **options):
     module = import_model(load_model(model))
     pipelines.lower(module, level, pipelines.Options(named_target(target), **options))
     return module
+
+
+def reductions(model, target="cpu", **options):
+    """The stages that have a sum."""
+    module = lowered(model, "compute", target, **options)
+    kernels = (op.kernel for op in module.walk() if isinstance(op, KernelOp))
+    return [(x.body, stage) for x in kernels for stage in x.body.stages if stage.reductions]
+
+
+def products(model, **options):
+    """The terms of all the sums that kernels compute."""
+    return sum(
+        prod(axis.extent for axis in (*body.grid, *stage.axes, *stage.reductions[0].over))
+        for body, stage in reductions(model, **options)
+    )
 
 
 def evaluated(module, feeds):

@@ -7,12 +7,11 @@ from math import prod
 import numpy as np
 import pytest
 from arbitrary_choices import choose_arbitrarily
-from networks import Network, lowered, with_open_axes
+from networks import Network, products, with_open_axes
 from onnx_text import normal
 from support import assert_close, assert_matches_reference, reference_outputs
 
 import clmlc
-from clmlc.dialects.compute import KernelOp
 from clmlc.passes.compute.winograd import cost
 from clmlc.passes.compute.winograd.transforms import F6, F8
 from clmlc.target import named_target
@@ -39,20 +38,6 @@ def vocoder(width, length=37):
     x = conv(net, x, width, width, 8, op="ConvTranspose", strides=[4], pads=[2, 2])
     x = net.op("Mean", block(block(x, 3, 1), 3, 2), block(x, 7, 3), block(x, 11, 5))
     return net.model(conv(net, activated(x), width, 1, 7, pads=[3, 3])), net.feeds
-
-
-def reductions(model, target="cpu", **options):
-    """The stages that have a sum."""
-    module = lowered(model, "compute", target, **options)
-    kernels = (op.kernel for op in module.walk() if isinstance(op, KernelOp))
-    return [(x.body, stage) for x in kernels for stage in x.body.stages if stage.reductions]
-
-
-def products(model, **options):
-    return sum(
-        prod(axis.extent for axis in (*body.grid, *stage.axes, *stage.reductions[0].over))
-        for body, stage in reductions(model, **options)
-    )
 
 
 def check_lengths(model, lengths, **keywords):

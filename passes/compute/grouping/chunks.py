@@ -17,7 +17,7 @@ from clmlc.dialects.sizes import (
     smaller,
 )
 from clmlc.passes.compute.dataflow import FlowTensor, Node, as_tensor
-from clmlc.passes.compute.patterns import is_contraction, map_axes, vector_axis
+from clmlc.passes.compute.patterns import is_contraction, map_axes, stored_axis, vector_axis
 
 
 class Cut(NamedTuple):
@@ -80,7 +80,7 @@ class Member:
         self.vector = vector_axis(stage)
         self.is_contraction = is_contraction(stage)
         self.padded = padding_source(node)
-        self.stored = [self._plain_axis(d) for d in range(len(self.result.shape))]
+        self.stored = [stored_axis(stage, self.result, d) for d in range(len(self.result.shape))]
         self.shapes = {tensor: tensor.shape for tensor in (*node.inputs, self.result)}
         self.itemsizes = {tensor: tensor.dtype.itemsize for tensor in self.shapes}
         sites: dict[FlowTensor, list[Load]] = {}
@@ -96,18 +96,6 @@ class Member:
             ]
             for tensor, loads in sites.items()
         }
-
-    def _plain_axis(self, dimension: int) -> Axis | None:
-        """The axis that runs along this dimension of the result, and along no other."""
-        axis = self.stage.stores[0].index[dimension].as_axis
-        if axis is None or axis.extent != self.result.shape[dimension]:
-            return None
-        plain = all(
-            (part.as_axis == axis) if d == dimension else (axis not in part.axes)
-            for store in self.stage.stores
-            for d, part in enumerate(store.index)
-        )
-        return axis if plain else None
 
     def _reach(self, parts: Sequence[object]) -> _Reach | None:
         indices = [part for part in parts if isinstance(part, Index)]
