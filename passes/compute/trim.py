@@ -38,14 +38,16 @@ class Trim(DataflowPass):
     def transform(self, flow: Dataflow) -> None:
         ranges_read = cache(_ranges_read)
         for node in reversed(flow.nodes):
-            if _may_shrink(node) and (needed := _needed(node.results[0], ranges_read)):
+            if not any(result.pinned or result.users for result in node.results):
+                node.unlink()  # Such as a part of a concatenation that is outside the box.
+            elif _may_shrink(node) and (needed := _needed(node.results[0], ranges_read)):
                 _shrink(node, needed)
 
 
 def _may_shrink(node: Node) -> bool:
     result = node.results[0]
     is_open = node.is_free and not result.pinned and result.layout.block is None
-    return is_open and bool(result.users) and all(user.is_free for user in result.users)
+    return is_open and all(user.is_free for user in result.users)
 
 
 def _ranges_read(form: Form, position: int) -> _Ranges:
