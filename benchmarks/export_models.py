@@ -66,6 +66,10 @@ class Recipe:
     tokens: bool = False
 
 
+def from_timm(name):
+    return Recipe(partial(timm.create_model, name), 20)
+
+
 def vision(name, opset, *, dynamo=False, **options):
     return Recipe(partial(get_model, name, **options), opset, dynamo)
 
@@ -83,10 +87,20 @@ RECIPES = {
     "regnet_y_400mf": vision("regnet_y_400mf", 17),
     "convnext_tiny": vision("convnext_tiny", 20),
     "distilbert": Recipe(DistilBert, 18, dynamo=True, sample_shape=(128,), tokens=True),
+    "alexnet": vision("alexnet", 17),
+    "vgg11": vision("vgg11", 17),
+    "cspresnet50": from_timm("cspresnet50"),
+    "edgenext_xx_small": from_timm("edgenext_xx_small"),
+    "ghostnet_100": from_timm("ghostnet_100"),
+    "hrnet_w18_small": from_timm("hrnet_w18_small"),
+    "legacy_xception": from_timm("legacy_xception"),
+    "mixer_s32_224": from_timm("mixer_s32_224"),
+    "pvt_v2_b0": from_timm("pvt_v2_b0"),
 }
 SETS = {
     "main": [*list(RECIPES)[:6], "minilm"],
-    "other": list(RECIPES)[6:],
+    "other": list(RECIPES)[6:12],
+    "unseen": list(RECIPES)[12:],
 }
 
 

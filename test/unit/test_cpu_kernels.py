@@ -31,10 +31,23 @@ def test_fused_layers_are_right_on_each_driver(family, driver):
     assert_matches_reference(*build(family), device=driver)
 
 
+@pytest.mark.parametrize("local_bytes", [0, 1 << 18])
+def test_each_chunk_is_a_work_group_if_local_memory_holds_its_scratch(local_bytes, driver):
+    net = Network()
+    x = net.conv(net.op("Relu", net.conv(net.input(1, 8, 96, 96), 8, 48, size=1)), 48, 48, group=48)
+    model = net.model(net.conv(x, 48, 8, size=1))
+    target = replace(named_target("cpu"), compute_units=2, local_memory_bytes=local_bytes)
+    with clmlc.InferenceSession(model, target=target, device=driver) as session:
+        assert_close(session.run(None, net.feeds), reference_outputs(model, net.feeds))
+        (launch,) = session.plan_for(net.feeds).steps
+    assert (launch.global_size[0] > 2) == bool(local_bytes)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_results_do_not_depend_on_any_choice(seed, default_driver, monkeypatch):
     choose_arbitrarily(monkeypatch, random.Random(seed))
     target = replace(named_target(CPUS[seed % 3]), compute_units=3, l2_bytes=1 << 13)
+    target = replace(target, local_memory_bytes=0) if seed >= 4 else target
     assert_matches_reference(*build(FAMILIES[seed % 4]), target=target)
 
 

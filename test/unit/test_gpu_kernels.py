@@ -1,5 +1,6 @@
 """GPU schedules: right on the CPU drivers, and within each target's limits."""
 
+import re
 from functools import cache
 from itertools import islice, takewhile
 from math import prod
@@ -174,6 +175,14 @@ def test_siblings_and_a_squeeze_excite_share_launches(default_driver, target):
 
 
 @cache
+def test_scattered_lanes_need_no_private_memory(default_driver):
+    net = Network()
+    x = net.conv(net.conv(net.input(1, 8, 9, 9), 8, 16), 16, 3, size=1)
+    with clmlc.InferenceSession(model := net.model(x), target="adreno-740", clml_version=0) as run:
+        assert_close(run.run(None, net.feeds), reference_outputs(model, net.feeds))
+        assert not re.search(r"^ *float array", "".join(run.plan_for(net.feeds).programs), re.M)
+
+
 def full_sized_kernels(name):
     """A convolution, a product, attention and a long row, up to where schedules are chosen."""
     net = Network()
