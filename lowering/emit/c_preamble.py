@@ -59,6 +59,14 @@ _NO_LIFETIMES = """\
 #define NO_LIFETIMES
 #endif"""
 
+# Where Intel's CPU runtime vectorises a loop, it may take two lanes' indices for one address.
+_SCALAR_LOOP = """\
+#if defined(cl_intel_vec_len_hint) && defined(__INTEL_LLVM_COMPILER)
+#define SCALAR_LOOP _Pragma("clang loop vectorize(disable)")
+#else
+#define SCALAR_LOOP
+#endif"""
+
 ROUNDING_MACROS = {"floor": "FLOOR", "ceil": "CEIL", "trunc": "TRUNC", "round": "ROUND_EVEN"}
 
 # PoCL's own functions take ten to twenty instructions where the processor needs one.
@@ -117,6 +125,10 @@ class Preamble:
     def use_no_lifetimes(self) -> str:
         self._directives.add(_NO_LIFETIMES)
         return "NO_LIFETIMES"
+
+    def use_scalar_loop(self) -> str:
+        self._directives.add(_SCALAR_LOOP)
+        return "SCALAR_LOOP"
 
     def use_rounding(self, function: str) -> str:
         self._directives.add(_ROUNDING)

@@ -154,6 +154,8 @@ class BodyPrinter:
             self._expressions[result] = self._expressions[argument]
         name = self._name("i")
         self._expressions[counter] = name, _ATOM
+        if self._target.kind == "cpu" and _may_be_vectorised(op):
+            self._line(self._preamble.use_scalar_loop())
         if isinstance(unroll := op.attributes.get(opencl.UNROLL), IntegerAttr):
             self._preamble.use_unrolling()
             self._line(f"#pragma unroll {unroll.value.data}")
@@ -455,6 +457,13 @@ def _only_user(op: Operation) -> Operation | None:
     """The op that uses the result, if there is just one use and it is in the same block."""
     use = op.results[0].get_unique_use()
     return use.operation if use is not None and use.operation.parent is op.parent else None
+
+
+def _may_be_vectorised(loop: scf.ForOp) -> bool:
+    """Whether a driver might compute several turns at once. It leaves loops of vectors alone."""
+    accesses = (op for op in loop.body.walk() if isinstance(op, opencl.LoadOp | opencl.StoreOp))
+    values = (op.results[0] if isinstance(op, opencl.LoadOp) else op.value for op in accesses)
+    return all(lanes_of(value) == 1 for value in values)
 
 
 def _fused_dot_product(op: Operation | None) -> opencl.ApplyOp | None:

@@ -63,6 +63,14 @@ def test_winograd_stays_far_inside_the_tolerance(transform, bound, default_drive
     assert np.abs(actual - expected).max() < bound * np.abs(expected).max()
 
 
+def test_a_padded_copy_of_every_other_scalar_is_right(driver):
+    """Intel's runtime crashes on AMD processors if it may vectorise this loop."""
+    net, settings = Network(), {"strides": [2, 3], "dilations": [2, 1], "pads": [0, 0, 3, 2]}
+    column = net.op("Slice", net.input(2, 1, 6, 2), [0], [2], [-1], [2])
+    model = net.model(net.op("Conv", column, net.random(5, 1, 4, 1), net.random(5), **settings))
+    assert_matches_reference(model, net.feeds, device=driver)
+
+
 def test_a_deep_product_fetches_ahead_once_for_each_strip(default_driver):
     net = Network()
     deep = net.conv(
