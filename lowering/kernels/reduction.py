@@ -286,8 +286,15 @@ class _Nest:
         narrowed = Where(rest, term.then, term.otherwise) if rest else term.then
         return conditions_at(uniform.values(), {}), narrowed
 
+    @property
+    def _fills_the_registers(self) -> bool:
+        """Given two turns of such a tile at once, LLVM may spill all its sums."""
+        schedule, target = self._schedule, self._tile.target
+        taken = len(self._points) + schedule.split(schedule.vector).tile + 1
+        return target.kind == "cpu" and taken >= target.vector_registers
+
     def _unroll(self, extent: int, inner: Sequence[_Loop]) -> int:
-        if inner:
+        if inner or self._fills_the_registers:
             return 1
         alone = _UNROLLED_TERMS_ALONE // max(word_products(walk([self._node.body])), 1)
         terms = _UNROLLED_TERMS if self._tile.item.high else alone

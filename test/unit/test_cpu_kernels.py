@@ -71,6 +71,14 @@ def test_a_padded_copy_of_every_other_scalar_is_right(driver):
     assert_matches_reference(model, net.feeds, device=driver)
 
 
+@pytest.mark.parametrize(("columns", "unroll"), [(48, 1), (32, 2)])
+def test_a_tile_that_fills_the_registers_is_not_unrolled(columns, unroll):
+    net = Network()
+    model = net.model(net.op("MatMul", net.input(96, 100), net.random(100, columns)))
+    (source,) = clmlc.compile(model, "cpu").variants[0].plan.programs
+    assert re.findall(r"unroll (\d+)\n *for .* < 100;", source) == [str(unroll)]
+
+
 def test_a_deep_product_fetches_ahead_once_for_each_strip(default_driver):
     net = Network()
     deep = net.conv(
