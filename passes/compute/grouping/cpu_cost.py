@@ -8,6 +8,7 @@ from math import prod
 from clmlc._common.rounding import ceil_div
 from clmlc.dialects.compute.formula import arithmetic_cost, walk
 from clmlc.dialects.compute.index import Axis
+from clmlc.dialects.compute.staging import RESERVED_LOCAL_BYTES
 from clmlc.passes.compute import machine
 from clmlc.passes.compute.dataflow import FlowTensor
 from clmlc.passes.compute.grouping.chunks import Box, Cut, Member, Part, overlap, volume
@@ -85,11 +86,8 @@ class CpuCosts:
             if scratch > 2 * target.l2_bytes:
                 return
             traffic = _Traffic(read, scratch, written, rounds, target)
-            yield (
-                launch
-                + traffic.stalls
-                + machine.with_traffic(rounds * cycles, traffic.prefetched, target)
-            )
+            busy = machine.with_traffic(rounds * cycles, traffic.prefetched, target)
+            yield launch + (busy + traffic.stalls) * (1 + _imbalance(scratch, rounds, target))
 
     def _cycles(self, part: Part) -> float:
         member, lanes = part.member, part.member.stage.schedule.lanes
@@ -141,6 +139,13 @@ class _Traffic:
         near = rounds * scratch * _overflow(scratch, target.l1_bytes)
         self.stalls = demanded / rates.cpu_far_bytes_per_cycle + near / rates.l2_bytes_per_cycle
         """Cycles spent waiting for activations."""
+
+
+def _imbalance(scratch: float, rounds: int, target: Target) -> float:
+    """The share of the time spent waiting for a slow core. A faster one can take more of the
+    chunks only if their scratch is in local memory."""
+    is_local = scratch <= target.local_memory_bytes - RESERVED_LOCAL_BYTES
+    return target.rates.straggling / (rounds if is_local else 1)
 
 
 def _summarise(member: Member) -> tuple[float, float, int, list[Axis]]:
