@@ -100,6 +100,13 @@ def test_an_artifact_keeps_its_state_and_has_a_variant_for_tokens(grouped, defau
             session.run(None, step_inputs(64, 1))
 
 
+@pytest.mark.parametrize("grouped", [False, True], ids=["plain", "grouped"])
+def test_an_artifact_for_single_tokens_starts_from_an_empty_cache(grouped, default_driver):
+    model, shapes = decoder(grouped), {"input_ids": "1x1", "attention_mask": "1x1..4096"}
+    with clmlc.InferenceSession(clmlc.compile(model, state="auto", shapes=shapes)) as session:
+        check_steps(session, expected_steps(model, (1, 1, 1)))
+
+
 RECURRENT = """g (float[n, 4] x, float[n, 4] h, float[n, 4] c) => (y, float[n, 4] hn, cn) {
     y = Add(x, c)
     sum = Add(x, h)

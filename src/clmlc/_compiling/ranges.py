@@ -1,7 +1,7 @@
 """Compiles for ranges of sizes. One variant is enough, unless a node treats some sizes apart."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import combinations
 from typing import Any, TypeVar, cast
@@ -17,7 +17,7 @@ from clmlc.errors import Error
 from clmlc.runtime.artifact.contents import Signature, Variant
 from clmlc.runtime.dtypes import Array
 from clmlc.runtime.plan import Plan
-from clmlc.runtime.sizing import SizedTensor
+from clmlc.runtime.sizing import SizedTensor, Sizing
 
 Result = TypeVar("Result")
 
@@ -53,6 +53,11 @@ def compile_extents(
         try:
             example, variant = _first_of([example, *others], partial(variant_at, roomy=roomy))
         except Error as error:
+            # What links the inputs' sizes elsewhere, as a mask's to a cache's, holds here too.
+            unlinked = (points.unlinked_for(each.plan) for each in variants)
+            if (impossible := next((x for x in unlinked if x[point]), None)) is not None:
+                left &= ~impossible
+                continue
             raise Error(
                 f"the ranges include {_text(example, source.ties)}, for which {error}"
             ) from None
@@ -191,13 +196,7 @@ class _Points:
                         inside &= (symbol.low <= size) & (size <= symbol.high)
         if sizing is None:
             return inside
-        sizes = [(given[plan.inputs[x.port].name] or ())[x.axis] for x in sizing.symbols]
-        numbers = sizing.evaluate([np.broadcast_to(size, self._count) for size in sizes])
-        refused = np.zeros(self._count, bool)
-        for port in plan.inputs:
-            if sized := sizing.by_tensor.get(port.tensor):
-                for formula, size in zip(sized.shape, given[port.name] or (), strict=True):
-                    refused |= numbers[formula] != size
+        numbers, refused = self._numbers(plan, sizing), self.unlinked_for(plan)
         # A guard says what the model needs only where those before it hold.
         for guard in sizing.guards:
             value = numbers[guard.formula]
@@ -207,6 +206,24 @@ class _Points:
             else:
                 inside &= refused | ~fails
         return inside
+
+    def unlinked_for(self, plan: Plan) -> Array:
+        """For each point, whether some input's size differs from what the others imply."""
+        differs = np.zeros(self._count, bool)
+        if sizing := plan.sizing:
+            given = stored_shapes(plan.ties, self._filled(self._columns))
+            numbers = self._numbers(plan, sizing)
+            for port in plan.inputs:
+                if sized := sizing.by_tensor.get(port.tensor):
+                    for formula, size in zip(sized.shape, given[port.name] or (), strict=True):
+                        if not sizing.is_constant(formula):
+                            differs |= numbers[formula] != size
+        return differs
+
+    def _numbers(self, plan: Plan, sizing: Sizing) -> Sequence[Any]:
+        given = stored_shapes(plan.ties, self._filled(self._columns))
+        sizes = [(given[plan.inputs[x.port].name] or ())[x.axis] for x in sizing.symbols]
+        return sizing.evaluate([np.broadcast_to(size, self._count) for size in sizes])
 
     def _filled(self, sizes: dict[Hashable, Any]) -> Shapes:
         def size(name: str, axis: int, extent: int | range) -> int:
