@@ -2,12 +2,13 @@
 
 Its first argument is the settings of the ICD loader, as JSON. With no others it lists the
 platforms. Given a platform's name and version and a device's position in it, it builds and runs
-a kernel there: its own, or a self-test whose source, build options and number of work-items
-follow. It imports nothing of clmlc.
+a kernel there: its own, after the text that follows, or a self-test whose source, build options
+and number of work-items follow. It imports nothing of clmlc.
 """
 
 import json
 import os
+import re
 import sys
 
 import numpy as np
@@ -32,16 +33,17 @@ def _devices() -> list[cl.Device]:
     return devices
 
 
-def _run_kernel(device: cl.Device) -> None:
+def _run_kernel(device: cl.Device, guard: str) -> None:
     context = cl.Context([device])
     queue = cl.CommandQueue(context)
     values = np.arange(64, dtype=np.float32)
     result = np.empty_like(values)
     buffer = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=values)
     try:
-        kernel = cl.Kernel(cl.Program(context, _SOURCE).build(), "probe")
+        kernel = cl.Kernel(cl.Program(context, guard + _SOURCE).build(), "probe")
     except cl.Error as error:
-        causes = [line for line in str(error).splitlines() if "error:" in line]
+        # The start of such a line is the path of a temporary file.
+        causes = re.findall(r"error: (?:\S+:\d+:\d+: )?(.*)", str(error))
         sys.exit(f"a test kernel does not build ({causes[0].strip() if causes else error.code})")
     kernel.set_arg(0, buffer)
     cl.enqueue_nd_range_kernel(queue, kernel, values.shape, None)
@@ -72,12 +74,12 @@ def main(settings: str, *arguments: str) -> None:
     os.environ.update(json.loads(settings))  # Only now, because importing pyopencl sets one.
     devices = _devices()
     if arguments:
-        name, version, position, *self_test = arguments
+        name, version, position, source, *self_test = arguments
         ours = [d for d in devices if (d.platform.name, d.platform.version) == (name, version)]
         if self_test:
-            run_self_test(ours[int(position)], *self_test)
+            run_self_test(ours[int(position)], source, *self_test)
         else:
-            _run_kernel(ours[int(position)])
+            _run_kernel(ours[int(position)], source)
     os._exit(0)  # Unloading a driver proves nothing, and some are slow at it or crash.
 
 

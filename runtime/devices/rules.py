@@ -62,5 +62,18 @@ BUILD_OPTIONS: Mapping[str, tuple[str, ...]] = {
 }
 """Each option of the driver's compiler, and the features that a device needs to be given it."""
 
+MISMATCHED_POCL = (
+    "this PoCL is older than the processor, and would mix its AVX-512 library into code without "
+    "AVX-512, which gives wrong results; use PoCL 3.1 or later, or Intel's CPU runtime"
+)
+POCL_GUARD = f"""\
+#if defined(__x86_64__) && !defined(__AVX512F__) && __clang_major__ < 15
+#error "{MISMATCHED_POCL}"
+#endif
+#line 1
+"""
+"""Comes before each program where PoCL has vectors of 16 floats. Up to 3.0, it chooses its library
+by the processor's flags and compiles by its name, and LLVM 14 takes a Zen 4 for a Zen 3."""
+
 INT64_WORDS = ("long", "ulong", "as_long", "as_ulong", "convert_long", "convert_ulong")
 """A program needs 64-bit integers if a name in it is one of these, and then a digit or nothing."""

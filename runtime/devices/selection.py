@@ -19,7 +19,8 @@ from clmlc.runtime.devices.drivers import (
 )
 from clmlc.runtime.devices.facts import AnyDevice, platform_name
 from clmlc.runtime.devices.pocl_cache import pocl_cache_problem
-from clmlc.runtime.devices.targets import has_own_memory, is_cpu, target_for
+from clmlc.runtime.devices.rules import MISMATCHED_POCL
+from clmlc.runtime.devices.targets import has_own_memory, is_cpu, source_guard, target_for
 from clmlc.runtime.devices.verdicts import probe
 
 DeviceChoice = str | int | cl.Device | cl.Context | cl.CommandQueue | None
@@ -164,10 +165,11 @@ def _problem(drivers: Drivers, device: cl.Device, *, retry: bool) -> str | None:
     platform = device.platform
     arguments = [platform.name, platform.version, str(devices_of(platform).index(device))]
     state = (drivers.state, device.name, device.driver_version)
-    problem = probe(arguments, drivers.settings, state, retry=retry)
+    problem = probe([*arguments, source_guard(device)], drivers.settings, state, retry=retry)
     if problem and is_pocl(device) and not shutil.which("ld"):
         return "it needs the linker `ld`; install binutils"
-    return problem
+    # The probe reports only the start of a long message.
+    return MISMATCHED_POCL if problem and MISMATCHED_POCL[:40] in problem else problem
 
 
 def _no_device(drivers: Drivers, failures: list[str]) -> Error:

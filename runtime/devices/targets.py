@@ -10,7 +10,7 @@ from clmlc.runtime.devices.families import distance, family_of
 from clmlc.runtime.devices.loader import device_number
 from clmlc.runtime.devices.processor import Processor, this_processor
 from clmlc.runtime.devices.requirements import Capabilities
-from clmlc.runtime.devices.rules import BUILD_OPTIONS, Family
+from clmlc.runtime.devices.rules import BUILD_OPTIONS, POCL_GUARD, Family
 from clmlc.runtime.instructions.table import INSTRUCTIONS, candidates
 from clmlc.target import KIB, NAMED_TARGETS, SHUFFLES, Target
 
@@ -60,6 +60,11 @@ def offers_of(device: AnyDevice) -> frozenset[str]:
 def build_options(device: AnyDevice) -> str:
     features = features_of(device)
     return " ".join(option for option, needs in BUILD_OPTIONS.items() if features.issuperset(needs))
+
+
+def source_guard(device: AnyDevice) -> str:
+    """Text that keeps a program from building where the driver would get it wrong."""
+    return POCL_GUARD if is_pocl(device) and device.native_vector_width_float >= 16 else ""
 
 
 def image_alignment(device: AnyDevice) -> tuple[int, int] | None:

@@ -5,7 +5,7 @@ import pyopencl as cl
 from clmlc.errors import Error
 from clmlc.runtime.devices.drivers import load_drivers
 from clmlc.runtime.devices.selection import describe, devices_of
-from clmlc.runtime.devices.targets import build_options, offers_of
+from clmlc.runtime.devices.targets import build_options, offers_of, source_guard
 from clmlc.runtime.devices.verdicts import probe
 from clmlc.runtime.instructions.spelling import (
     PORTABLE,
@@ -24,6 +24,7 @@ class Spellings:
 
     def __init__(self, device: cl.Device) -> None:
         self._device = device
+        self._guard = source_guard(device)
         self._sources: dict[str, str] = {}
 
     def complete(self, source: str) -> str:
@@ -33,7 +34,7 @@ class Spellings:
             if instruction.prefix not in self._sources:
                 spelling = choose(instruction, self._device)
                 self._sources[instruction.prefix] = spelling.source if spelling else ""
-        return "".join(self._sources[each.prefix] for each in used) + source
+        return "".join([self._guard, *(self._sources[each.prefix] for each in used), source])
 
 
 def choose(instruction: Instruction, device: cl.Device) -> Spelling | None:
@@ -60,7 +61,7 @@ def _problem(test: str, device: cl.Device, *, retry: bool) -> str | None:
         return "its platform does not list it"
     place = [platform.name, platform.version, str(names.index(device.name))]
     return probe(
-        [*place, test, build_options(device), str(SELF_TEST_ITEMS)],
+        [*place, source_guard(device) + test, build_options(device), str(SELF_TEST_ITEMS)],
         drivers.settings,
         (drivers.state, device.name, device.driver_version),
         retry=retry,

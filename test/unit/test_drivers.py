@@ -7,7 +7,7 @@ import pytest
 from support import require, require_driver, require_tool, run_python
 
 import clmlc
-from clmlc.runtime.devices import processor, verdicts
+from clmlc.runtime.devices import processor, rules, selection, verdicts
 from clmlc.runtime.devices.drivers import installation_advice, load_drivers
 from clmlc.runtime.devices.selection import list_devices, select_device
 from clmlc.runtime.devices.targets import gpu_target, target_for
@@ -70,6 +70,30 @@ def test_a_device_that_fails_its_probe_is_passed_over(monkeypatch, tmp_path):
     assert probed == []
     with pytest.raises(clmlc.Error, match="it crashed"):
         select_device("Intel")
+
+
+@pytest.mark.parametrize(("clang", "is_refused"), [(14, True), (15, False)])
+def test_an_old_pocl_that_compiles_for_another_processor_is_refused(clang, is_refused, monkeypatch):
+    device = select_device(require_driver("Portable"))
+    posing = f"#undef __AVX512F__\n#undef __clang_major__\n#define __clang_major__ {clang}\n"
+    guard = "#undef __x86_64__\n#define __x86_64__ 1\n" + posing + rules.POCL_GUARD
+    monkeypatch.setattr(selection, "source_guard", lambda _: guard)
+    problem = selection._problem(load_drivers(), device, retry=False)
+    assert problem == (rules.MISMATCHED_POCL if is_refused else None)
+
+
+def test_every_cpu_driver_that_is_said_to_work_has_a_sound_library(default_driver):
+    """The other tests take one PoCL, but several may be installed."""
+    code = """if True:
+        import sys, numpy as np, onnx_text, support
+        graph = "g (int64[64] i, float[64] x) => (y) { f = Cast <to = 1> (i)  y = Pow (x, f) }"
+        feeds = {"i": np.arange(64) % 3, "x": onnx_text.normal(64)}
+        support.assert_matches_reference(onnx_text.parse(graph), feeds, device=sys.argv[1])
+    """
+    working = [each for each in list_devices() if each.kind == "cpu" and not each.problem]
+    assert working
+    for each in working:
+        run_python(code, each.index)
 
 
 @linux_only

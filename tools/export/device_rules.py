@@ -20,6 +20,7 @@ def device_rules_header() -> str:
         "MOST_PINNED_BYTES": [str(rules.MOST_PINNED_BYTES)],
         "MOST_SEPARATE_BYTES": [str(rules.MOST_SEPARATE_BYTES)],
         "POCL_PLATFORM": [c_text.string(rules.POCL_PLATFORM)],
+        "POCL_GUARD": [c_text.string(rules.POCL_GUARD)],
         "INTEL_PLATFORM": [c_text.string(rules.INTEL_PLATFORM)],
         "BUILD_OPTIONS": options,
         "INT64_WORDS": map(c_text.string, rules.INT64_WORDS),

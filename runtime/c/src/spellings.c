@@ -40,6 +40,11 @@ static void print_pieces(text *out, const char *const *pieces) {
   for (; *pieces; pieces++) clmlc_print(out, "%s", *pieces);
 }
 
+static void print_guard(const device *on, text *out) {
+  if (clmlc_has_feature(&on->offers, "pocl") && on->offers.vector_lanes >= 16)
+    clmlc_print(out, "%s", CLMLC_POCL_GUARD);
+}
+
 static void print_processor_flags(text *out) {
 #if defined(__APPLE__) && defined(__aarch64__)
   clmlc_print(out, " asimddp");
@@ -117,6 +122,7 @@ static bool choose(const device *on, const cache *verdicts, const char *options,
     bool is_allowed = has_word(asked, each->name) || !(asks_spelling || asks_portable);
     if (!is_allowed || !may_have(on, offers.data, each)) continue;
     text source = {0};
+    print_guard(on, &source);
     print_pieces(&source, each->pieces);
     print_pieces(&source, wanted->self_test);
     self_test test = {source.data, options, offers.data};
@@ -136,6 +142,7 @@ static bool choose(const device *on, const cache *verdicts, const char *options,
 
 bool clmlc_complete_source(const device *on, const cache *verdicts, const char *options,
                            spellings *chosen, const char *source, text *out, clmlc_error *error) {
+  print_guard(on, out);
   for (size_t i = 0; i < COUNT_OF(instructions); i++) {
     const char *const **pieces = &chosen->pieces[i];
     if (!strstr(source, instructions[i].prefix)) continue;
