@@ -1,11 +1,9 @@
 """Writes the fixtures that pin a release, with that release's own code.
 
-    git worktree add ../release TAG
-    PYTHONPATH=../release/src:test/unit python test/release/pin.py test/fixtures/release-VERSION
+    PYTHONPATH=test/unit python test/release/pin.py test/fixtures/release-VERSION
 
-It needs ONNX Runtime and an OpenCL driver. First add the release's new ops to `cases.py`, and its
-new names to `test/unit/surface.py`. `vocabulary.py` and `write_tuning` import private modules at
-their paths in 0.1.0, so point them at the new release's. An existing folder is refused.
+It needs ONNX Runtime and an OpenCL driver. First put what the release adds in `cases.py`, and its
+new names in `test/unit/surface.py`. An existing folder is refused.
 """
 
 import json
@@ -13,8 +11,8 @@ import os
 import sys
 import tempfile
 import warnings
-from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -26,9 +24,15 @@ from vocabulary import vocabulary
 
 import clmlc
 from clmlc import pipelines
-from clmlc.target import named_target
+from clmlc._compiling.options import options_for
+from clmlc._compiling.tuning_records import Record, RecordFile
+from clmlc._ir.levels import FinishLevel
+from clmlc.dialects.compute.printing import schedule_text
+from clmlc.passes.compute.schedule import candidates
+from clmlc.runtime.devices.selection import select_device
 from clmlc.tools.cli import main as clmlc_command
 from clmlc.tools.opt import main as opt_command
+from clmlc.tools.tuning.model import TunableModel, import_for
 
 
 def write_json(path, data):
@@ -47,30 +51,24 @@ def write_case(case, folder, scratch):
     if isinstance(case.source, str):
         source = scratch / "source.mlir"
         source.write_text(case.source)
+        assert opt_command([str(source), "-o", str(folder / "source.mlir")]) == 0
     else:
         source = scratch / "source.onnx"
         onnx.save(case.source, source)
-    keywords = dict(case.keywords)
-    if case.levels:
-        source, keywords = write_levels(case, source, folder), {}
-    clmlc.compile(source, **keywords).save(folder / "model.clmlc")
+    finish = FinishLevel.apply
 
+    def finish_and_save(self, ctx, ir):
+        finish(self, ctx, ir)
+        path = folder / f"{self.level}.mlir"
+        if self.level in case.levels and not path.exists():  # The first variant is the widest.
+            pipelines.save_ir(ir, path)
 
-def write_levels(case, source, folder):
-    """Returns the last file that it wrote."""
-    last = folder / "source.mlir"
-    assert opt_command([str(source), "-o", str(last)]) == 0
-    ir = pipelines.load_ir(last)
-    keywords = dict(case.keywords)
-    if isinstance(keywords.get("target"), str):
-        keywords["target"] = named_target(keywords["target"])
-    for each in pipelines.passes_for(ir, "opencl", pipelines.Options(**keywords)):
-        pipelines.run(ir, [replace(each, **case.passes.get(each.name, {}))])
-        if each.name == "finish-level" and pipelines.level_of(ir) in case.levels:
-            pipelines.save_ir(ir, last := folder / f"{pipelines.level_of(ir)}.mlir")
-        if each.name in case.levels:
-            pipelines.save_ir(ir, folder / f"after-{each.name}.mlir")
-    return last
+    with mock.patch.object(FinishLevel, "apply", finish_and_save):
+        clmlc.compile(source, **case.keywords).save(folder / "model.clmlc")
+    if "compute" in case.levels:  # Compiling does not finish the last level.
+        ir = pipelines.load_ir(folder / "compute.mlir")
+        pipelines.lower(ir, "opencl")
+        pipelines.save_ir(ir, folder / "opencl.mlir")
 
 
 def write_reports(artifact, feeds, root):
@@ -81,13 +79,6 @@ def write_reports(artifact, feeds, root):
 
 def write_tuning(folder, scratch):
     """Records as `clmlc tune` stores them, if the scheduler's second choice wins."""
-    from clmlc.dialects.compute.printing import schedule_text
-    from clmlc.options import options_for
-    from clmlc.passes.compute.schedule import candidates
-    from clmlc.runtime.devices import select_device
-    from clmlc.tools.tuning.model import TunableModel, import_for
-    from clmlc.tuning_records import Record, RecordFile
-
     folder.mkdir()
     model = parse("g (float[24,32] x) => (float[24,48] y) { y = MatMul (x, w) }", w=normal(32, 48))
     onnx.save(model, folder / "model.onnx")
@@ -108,14 +99,14 @@ def main(root):
     (root / "cases").mkdir(parents=True)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        os.environ["CLMLC_TUNING_DIR"] = name
+        os.environ.update(CLMLC_TUNING_DIR=name, CLMLC_CACHE_MIB="0")
         for case_name, case in all_cases().items():
             print(case_name, file=sys.stderr)
             write_case(case, root / "cases" / case_name, scratch)
         dumped = root / "cases" / "int4"
         write_reports(dumped / "model.clmlc", dumped / "inputs-0.npz", root)
         write_tuning(root / "tuning", scratch)
-        (root / "surface.txt").write_text("".join(f"{fact}\n" for fact in describe(root, scratch)))
+        (root / "surface.txt").write_text("".join(f"{fact}\n" for fact in describe(scratch)))
     write_json(root / "vocabulary.json", vocabulary())
 
 

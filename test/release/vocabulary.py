@@ -42,12 +42,13 @@ SYNTAX = (
     *(rf"opencl\.{access} .* aligned\b" for access in ("load", "store")),
     *(rf"!opencl\.buffer<\w+, {space}>" for space in ("read", "write", "local", "private")),
     *(rf"!opencl\.image<\w+, {access}>" for access in ("read", "write")),
-    *(rf"[ \[(]{name}\(" for name in ("floordiv", "mod", "clamp", "at", "position")),
+    *(rf"[ \[(]{name}\(" for name in ("floordiv", "mod", "clamp", "at", "position", "word")),
+    *(r"  symbols \[", r"opencl\.read_image inside\b"),
     *(r"opencl\.barrier global", r"scf\.for\b", r"scf\.if\b", r"func\.call\b"),
     *(r"= cast<", r"= bitcast<", r"= where \[", r" if \[", r"  grid \[", r"  tmp0 : "),
 )
-# The parser reads `compute.body` as part of its op, and `clmlc.version` is for later versions.
-NEVER_WRITTEN = {"compute.body", "clmlc.version"}
+# The parser reads the first two as parts of their ops, and the last is for later versions.
+NEVER_WRITTEN = {"compute.body", "graph.source", "clmlc.version"}
 
 
 def vocabulary():
@@ -64,7 +65,7 @@ def vocabulary():
             *(rf"= {name}\(" for name in functions.FUNCTIONS),
             *(rf"= reduce {kind} " for kind in REDUCTIONS),
             *(rf"schedule\(.*\b{name} = " for name in settings - {"axis", "splits"}),
-            *(rf"#device\.target<.*\b{each.name} = " for each in fields(Target)[1:]),
+            *(rf"#device\.target<.*\b{each.name}( = |\.)" for each in fields(Target)[1:]),
             *(rf'#device\.placement<\w+, "{re.escape(scope)}"' for scope in SCOPES[1:]),
             *(rf"tensor<(\d+x)*{element}\b" for element in tensors._ELEMENT_TYPES.values()),
             *SYNTAX,

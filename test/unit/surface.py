@@ -13,6 +13,7 @@ from pkgutil import resolve_name
 from unittest import mock
 
 import numpy as np
+from support import FIXTURES
 
 import clmlc
 
@@ -60,9 +61,8 @@ NAMES = {
 MODULES = ("clmlc.tools.conformance", "clmlc.tools.random_graphs", "clmlc.tools.operator_table")
 
 
-def describe(release, scratch):
-    """`release` is a folder of fixtures, which gives the objects to look at."""
-    artifact = release / "cases" / "handwritten" / "model.clmlc"
+def describe(scratch):
+    artifact = FIXTURES / "release-0.1.0" / "cases" / "handwritten" / "model.clmlc"
     parts = (_names(), _objects(artifact), _commands(), _passes(), _headers(artifact, scratch))
     return list(dict.fromkeys(fact for part in parts for fact in part))
 

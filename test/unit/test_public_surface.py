@@ -16,11 +16,10 @@ CASE = RELEASES[0] / "cases" / "handwritten"
 RELU = "g (float[4] x) => (float[4] y) { y = Relu (x) }"
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
-def test_nothing_released_is_gone_or_changed(release, tmp_path, default_driver):
-    lists = release / "surface.txt", FIXTURES / "surface-added.txt"
+def test_nothing_released_is_gone_or_changed(tmp_path, default_driver):
+    lists = (release / "surface.txt" for release in RELEASES)
     released = {fact for path in lists for fact in path.read_text().splitlines()}
-    today = set(describe(release, tmp_path))
+    today = set(describe(tmp_path))
     broken = [f"no longer: {fact}" for fact in released - today if REQUIRES not in fact]
     # A requirement may be dropped, but nothing that was released may gain one.
     demands = (fact for fact in today - released if REQUIRES in fact)
@@ -48,7 +47,7 @@ def test_the_runner_keeps_its_flags_and_variables(runner, default_driver, tmp_pa
 def test_what_remote_devices_added_stays(runner, default_driver, tmp_path):
     """test_remote.py has CLMLC_RUNNER and the CLMLC_REMOTE_ variables."""
     added = {"clmlc devices --device takes 1", "clmlc check --profile takes 1"}
-    assert added <= set(describe(RELEASES[0], tmp_path))
+    assert added <= set(describe(tmp_path))
     listed = json.loads(subprocess.check_output([runner, "--devices", "--device", "cpu"]))
     assert (listed["format"], listed["version"]) == ("clmlc-devices", 1)
     assert {"machine", "cores", "cpuinfo", "caches"} <= listed["processor"].keys()

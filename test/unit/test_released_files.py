@@ -45,6 +45,8 @@ def assert_right(outputs, expected, precision):
 def assert_runs(model, folder, **keywords):
     with clmlc.InferenceSession(model, **keywords) as session:
         for feeds, expected in stored_runs(folder):
+            for name in feeds.keys() & session.state.keys():
+                session.state[name] = feeds.pop(name)
             assert_right(session.run(None, feeds), expected, session.precision)
         return f"{session.target.name}:{session.precision}"
 
@@ -69,9 +71,12 @@ def test_an_artifact_keeps_its_variants_and_its_fixed_value(artifact, default_dr
 @each("artifact", "/cases/*/model.clmlc", lambda path: "host" not in path.parent.name)
 def test_the_c_runner_runs_every_variant(artifact, runner, tmp_path):
     for name in variant_names(artifact):
+        state = []
         for feeds, expected in stored_runs(artifact.parent):
-            result = exported.run(runner, artifact, feeds.values(), tmp_path, "--target", name)
-            assert_right(result.outputs, expected, name.partition(":")[2])
+            inputs = [*feeds.values(), *state]
+            outputs = exported.run(runner, artifact, inputs, tmp_path, "--target", name).outputs
+            assert_right(outputs[: len(expected)], expected, name.partition(":")[2])
+            state = outputs[len(expected) :]
 
 
 @each("case", "/cases/*", lambda path: path.name in ("clml", "int4"))
@@ -90,7 +95,8 @@ def test_ir_compiles_with_its_weights_and_runs(path, default_driver):
 
 @each("release", "")
 def test_the_ir_says_all_that_the_release_could(release):
-    text = "".join(path.read_text() for path in release.glob("cases/*/*.mlir"))
+    so_far = (x for x in FIXTURES.glob("release-*/cases/*/*.mlir") if x.parents[2] <= release)
+    text = "".join(path.read_text() for path in so_far)
     patterns = json.loads((release / "vocabulary.json").read_text())
     assert patterns
     assert [pattern for pattern in patterns if not re.search(pattern, text)] == []
