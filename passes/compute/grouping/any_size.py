@@ -19,6 +19,10 @@ _MANY_CHUNKS = 8
 """For each core."""
 
 
+def has_constant_chunks(typical_count: int, target: Target) -> bool:
+    return typical_count >= _MANY_CHUNKS * target.compute_units
+
+
 def typical_nodes(real: Sequence[Node]) -> list[Node]:
     """Copies with constant sizes, on tensors of their own."""
     tensors: dict[Hashable, Hashable] = {
@@ -84,7 +88,7 @@ def cuts_of_sizes(last: Member, sizes: dict[str, int], target: Target) -> tuple[
             cuts.append(Cut.of(axis, units * unit, longest * unit))
             continue
         count = ceil_div(units, longest)
-        if typical(count) >= _MANY_CHUNKS * target.compute_units:
+        if has_constant_chunks(typical(count), target):
             # The last one overhangs. That wastes little, and all scratch has constant sizes.
             cuts.append(Cut(axis, count * longest * unit, longest * unit, count))
             continue

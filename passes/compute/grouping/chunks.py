@@ -11,6 +11,7 @@ from clmlc.dialects.compute.body import Stage
 from clmlc.dialects.compute.formula import Const, Load, Where
 from clmlc.dialects.compute.index import Axis, Index
 from clmlc.dialects.sizes import (
+    Size,
     common_factor,
     larger,
     least,
@@ -75,7 +76,10 @@ class _Reach(NamedTuple):
 class Member:
     """A kernel of one stage, with its accesses summarised so that chunks are quick to infer."""
 
-    def __init__(self, node: Node, stage: Stage) -> None:
+    def __init__(self, node: Node, stage: Stage, real: Node | None = None) -> None:
+        """`real` is the kernel of variable sizes that this one stands for."""
+        self.varies = [type(size) is Size for size in (real or node).results[0].shape]
+        """For each dimension of its result."""
         self.node, self.stage, self.result = node, stage, node.results[0]
         self.vector = vector_axis(stage)
         self.is_contraction = is_contraction(stage)

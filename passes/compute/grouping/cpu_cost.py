@@ -11,6 +11,7 @@ from clmlc.dialects.compute.index import Axis
 from clmlc.dialects.compute.staging import RESERVED_LOCAL_BYTES
 from clmlc.passes.compute import machine
 from clmlc.passes.compute.dataflow import FlowTensor
+from clmlc.passes.compute.grouping.any_size import has_constant_chunks
 from clmlc.passes.compute.grouping.chunks import Box, Cut, Member, Part, overlap, volume
 from clmlc.passes.compute.patterns import extent, loop_loads, scatters_lanes
 from clmlc.target import Target
@@ -61,6 +62,7 @@ class CpuCosts:
         rounds = ceil_div(chunks, target.compute_units)
         launch = target.rates.cpu_launch_cycles + (target.rates.fork_cycles if chunks > 1 else 0)
         cycles = scratch = written = 0.0
+        is_constant = True
         read: dict[FlowTensor, tuple[float, int]] = {}
         copies: dict[FlowTensor, float] = {}
         for position, part in enumerate(parts):
@@ -79,6 +81,7 @@ class CpuCosts:
                 cycles -= copies[member.result]  # It is produced already padded.
             elif position:
                 scratch += stored
+                is_constant = is_constant and _has_constant_size(part, target)
             if member.padded is not None and position:
                 copies[member.padded] = work
             for tensor in part.reads:
@@ -87,7 +90,10 @@ class CpuCosts:
                 return
             traffic = _Traffic(read, scratch, written, rounds, target)
             busy = machine.with_traffic(rounds * cycles, traffic.prefetched, target)
-            yield launch + (busy + traffic.stalls) * (1 + _imbalance(scratch, rounds, target))
+            # A faster core can take more of the chunks only if their scratch is in local memory.
+            is_local = is_constant and scratch <= target.local_memory_bytes - RESERVED_LOCAL_BYTES
+            waiting = target.rates.straggling / (rounds if is_local else 1)
+            yield launch + (busy + traffic.stalls) * (1 + waiting)
 
     def _cycles(self, part: Part) -> float:
         member, lanes = part.member, part.member.stage.schedule.lanes
@@ -141,11 +147,9 @@ class _Traffic:
         """Cycles spent waiting for activations."""
 
 
-def _imbalance(scratch: float, rounds: int, target: Target) -> float:
-    """The share of the time spent waiting for a slow core. A faster one can take more of the
-    chunks only if their scratch is in local memory."""
-    is_local = scratch <= target.local_memory_bytes - RESERVED_LOCAL_BYTES
-    return target.rates.straggling / (rounds if is_local else 1)
+def _has_constant_size(part: Part, target: Target) -> bool:
+    cuts = (span and span.cut for span, x in zip(part.box, part.member.varies, strict=True) if x)
+    return all(cut and (cut.size == 1 or has_constant_chunks(cut.count, target)) for cut in cuts)
 
 
 def _summarise(member: Member) -> tuple[float, float, int, list[Axis]]:

@@ -128,7 +128,7 @@ def _trials(
     ]
     needed = list(dict.fromkeys(node for nodes in distinct.values() for node in nodes))
     models = zip(needed, typical_nodes(needed) if is_variable else needed, strict=True)
-    member_of = {node: Member(model, model.body.stages[0]) for node, model in models}
+    member_of = {node: Member(model, model.body.stages[0], node) for node, model in models}
     costs = (CpuCosts if target.kind == "cpu" else GpuCosts)(target)
     found: dict[Node, _Trials] = {}
     for nodes in distinct.values():
