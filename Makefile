@@ -22,7 +22,7 @@ test: $(VENV)/.has-test ## run the lit and pytest suites
 	$(BIN)/lit --succinct --verbose test/lit
 	$(PYTEST) -m "not thorough"
 
-thorough: $(VENV)/.has-test ## run the tests that simulate, fuzz, cross-compile or benchmark
+thorough: $(VENV)/.has-test ## run the tests that simulate, sanitize, fuzz, benchmark or follow the docs
 	$(PYTEST) -m thorough
 
 packages: $(VENV)/.has-packages ## run magika and rapidocr on clmlc and on ONNX Runtime, and compare

@@ -11,6 +11,12 @@ from support import FIXTURES, require, require_driver  # noqa: E402
 import clmlc  # noqa: E402
 
 
+def pytest_itemcollected(item):
+    """Building and running the C library under the sanitizers takes long."""
+    if "sanitized" in item.fixturenames:
+        item.add_marker("thorough")
+
+
 def pytest_collection_finish():
     """The collector would otherwise scan every test and library again and again."""
     gc.freeze()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from arbitrary_choices import choose_arbitrarily
 from layers import FAMILIES, build, transformer
-from networks import Network, lowered
+from networks import Network, lowered, with_open_axes
 from onnx import TensorProto
 from support import assert_close, assert_matches_reference, reference_outputs
 
@@ -41,6 +41,29 @@ def test_each_chunk_is_a_work_group_if_local_memory_holds_its_scratch(local_byte
         assert_close(session.run(None, net.feeds), reference_outputs(model, net.feeds))
         (launch,) = session.plan_for(net.feeds).steps
     assert (launch.global_size[0] > 2) == bool(local_bytes)
+
+
+def test_chunks_shrink_to_fit_local_memory_where_that_costs_little():
+    net = Network()
+    model = net.model(net.conv(net.conv(net.input(1, 32, 128, 128), 32, 32), 32, 32))
+    target = replace(named_target("cpu-avx512"), compute_units=2, local_memory_bytes=1 << 18)
+    assert all(x.global_size[0] > 2 for x in clmlc.compile(model, target).variants[0].plan.steps)
+
+
+def test_local_memory_does_not_sway_a_group_whose_scratch_varies():
+    net = Network()
+    x = net.input(1, 8, 64)
+    scores = net.op("MatMul", x, net.op("Transpose", x, perm=[0, 2, 1]))
+    model = with_open_axes(net.model(net.op("MatMul", net.op("Softmax", scores), x)), None, "n")
+    target = replace(named_target("cpu-avx512"), compute_units=2)
+    modules = (
+        clmlc.compile(
+            model, replace(target, local_memory_bytes=n), shapes={"input0": "1x2..999x64"}
+        )
+        for n in (0, 1 << 18)
+    )
+    without, with_room = (each.variants[0].plan.programs for each in modules)
+    assert without == with_room
 
 
 @pytest.mark.parametrize("seed", range(8))

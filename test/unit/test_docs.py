@@ -36,6 +36,7 @@ def run_command(program, *words):
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in RUN)])
+@pytest.mark.thorough
 def test_the_examples_run(page, tmp_path, monkeypatch):
     require_driver("Intel")
     require_driver("Portable")

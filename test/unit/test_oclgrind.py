@@ -124,6 +124,7 @@ def loads_past_the_weights(patch):
     run_a_product(patch)
 
 
+@pytest.mark.thorough
 def test_no_kernel_family_has_an_invalid_access_or_a_race():
     assert simulate(textures, local_memory_tiles_and_teams, cpu_groups_and_winograd) == ""
 

@@ -86,6 +86,7 @@ def test_edge_cases_and_detection_sizes(default_driver, target):
     check(small_cases() + large_cases(), default_driver, target)
 
 
+@pytest.mark.thorough
 def test_oclgrind_finds_no_invalid_access_or_race():
     assert oclgrind_report(__file__) == ""
 
