@@ -174,7 +174,6 @@ def test_siblings_and_a_squeeze_excite_share_launches(default_driver, target):
         assert any(together <= nodes for nodes in launches)
 
 
-@cache
 def test_scattered_lanes_need_no_private_memory(default_driver):
     net = Network()
     x = net.conv(net.conv(net.input(1, 8, 9, 9), 8, 16), 16, 3, size=1)
@@ -183,6 +182,7 @@ def test_scattered_lanes_need_no_private_memory(default_driver):
         assert not re.search(r"^ *float array", "".join(run.plan_for(net.feeds).programs), re.M)
 
 
+@cache
 def full_sized_kernels(name):
     """A convolution, a product, attention and a long row, up to where schedules are chosen."""
     net = Network()

@@ -70,6 +70,7 @@ def test_an_artifact_keeps_its_variants_and_its_fixed_value(artifact, default_dr
 
 @each("artifact", "/cases/*/model.clmlc", lambda path: "host" not in path.parent.name)
 def test_the_c_runner_runs_every_variant(artifact, runner, tmp_path):
+    ties = clmlc.Module.load(artifact).variants[0].plan.ties
     for name in variant_names(artifact):
         state = []
         for feeds, expected in stored_runs(artifact.parent):
@@ -77,6 +78,7 @@ def test_the_c_runner_runs_every_variant(artifact, runner, tmp_path):
             outputs = exported.run(runner, artifact, inputs, tmp_path, "--target", name).outputs
             assert_right(outputs[: len(expected)], expected, name.partition(":")[2])
             state = outputs[len(expected) :]
+            assert len(state) == len(ties)
 
 
 @each("case", "/cases/*", lambda path: path.name in ("clml", "int4"))

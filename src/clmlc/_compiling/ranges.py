@@ -196,7 +196,7 @@ class _Points:
                         inside &= (symbol.low <= size) & (size <= symbol.high)
         if sizing is None:
             return inside
-        numbers, refused = self._numbers(plan, sizing), self.unlinked_for(plan)
+        numbers, refused = self._evaluate(plan, sizing)
         # A guard says what the model needs only where those before it hold.
         for guard in sizing.guards:
             value = numbers[guard.formula]
@@ -209,21 +209,20 @@ class _Points:
 
     def unlinked_for(self, plan: Plan) -> Array:
         """For each point, whether some input's size differs from what the others imply."""
-        differs = np.zeros(self._count, bool)
-        if sizing := plan.sizing:
-            given = stored_shapes(plan.ties, self._filled(self._columns))
-            numbers = self._numbers(plan, sizing)
-            for port in plan.inputs:
-                if sized := sizing.by_tensor.get(port.tensor):
-                    for formula, size in zip(sized.shape, given[port.name] or (), strict=True):
-                        if not sizing.is_constant(formula):
-                            differs |= numbers[formula] != size
-        return differs
+        return self._evaluate(plan, plan.sizing)[1] if plan.sizing else np.zeros(self._count, bool)
 
-    def _numbers(self, plan: Plan, sizing: Sizing) -> Sequence[Any]:
+    def _evaluate(self, plan: Plan, sizing: Sizing) -> tuple[Sequence[Any], Array]:
+        """The plan's numbers at each point, and where an input's size disagrees with them."""
         given = stored_shapes(plan.ties, self._filled(self._columns))
         sizes = [(given[plan.inputs[x.port].name] or ())[x.axis] for x in sizing.symbols]
-        return sizing.evaluate([np.broadcast_to(size, self._count) for size in sizes])
+        numbers = sizing.evaluate([np.broadcast_to(size, self._count) for size in sizes])
+        differs = np.zeros(self._count, bool)
+        for port in plan.inputs:
+            if sized := sizing.by_tensor.get(port.tensor):
+                for formula, size in zip(sized.shape, given[port.name] or (), strict=True):
+                    if not sizing.is_constant(formula):
+                        differs |= numbers[formula] != size
+        return numbers, differs
 
     def _filled(self, sizes: dict[Hashable, Any]) -> Shapes:
         def size(name: str, axis: int, extent: int | range) -> int:
